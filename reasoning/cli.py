@@ -1,0 +1,81 @@
+"""What every stage's command line shares: its flags, and how it ends when something is wrong."""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from reasoning.errors import UserError
+from reasoning.tasks.variants import VARIANTS
+
+DEFAULT_SEED = 1337
+DEFAULT_VARIANT = "scratchpad"
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser whose help opens with the script's docstring, and whose errors take one line."""
+
+    def __init__(self, doc: str | None) -> None:
+        super().__init__(allow_abbrev=False)
+        self.doc = (doc or "").strip()
+        self.add_argument(
+            "--workdir", type=Path, default=Path(), metavar="DIR",
+            help="holds data/, checkpoints/ and results/ (default: the current folder)",
+        )  # fmt: skip
+        self.add_argument("--out", type=Path, metavar="FILE", help="where the JSON goes")
+        self.add_argument("--seed", type=seed, default=DEFAULT_SEED, help="(default: %(default)s)")
+
+    def add_run_flags(self) -> None:
+        self.add_argument("--variant", choices=VARIANTS, help=f"the text (default: {DEFAULT_VARIANT})")
+        self.add_argument("--run", type=name, metavar="NAME", help="the checkpoint (default: the variant)")
+        self.add_device_flag()
+
+    def add_device_flag(self) -> None:
+        self.add_argument("--device", default="auto", help="cpu, cuda, cuda:N or mps (default: the best)")
+
+    def parse(self) -> argparse.Namespace:
+        args = self.parse_args()
+        if "run" in args:
+            args.run = args.run or args.variant or DEFAULT_VARIANT
+        return args
+
+    def format_help(self) -> str:
+        return f"{self.doc}\n\n{super().format_help()}"
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}; see --help\n")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a count; give a whole number of 1 or more")
+    return int(text)
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"{text} is not a seed; give a whole number from 0 to 4294967295")
+    return int(text)
+
+
+def name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} cannot name a file; use up to 80 letters, digits, '.', '-' and '_'"
+        )
+    return text
+
+
+def run(main: Callable[[], None]) -> None:
+    """Run a stage. What the user can mend ends in one line; a bug keeps its traceback."""
+    try:
+        main()
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error}; check the path, its permissions and the free space")
+    except KeyboardInterrupt:
+        print("stopped; the same command carries on", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""The language model at work: tokens, training, decoding, checkpoints and export."""

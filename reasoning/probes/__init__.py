@@ -1,0 +1,1 @@
+"""The instruments. Each takes anything that continues a text, and measures it."""

@@ -1,0 +1,89 @@
+"""The JSON that every stage writes: its findings, and all that is needed to repeat them."""
+
+import argparse
+import json
+import os
+import platform
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from reasoning.errors import UserError, require_format
+from reasoning.workdir import write_atomically
+
+FORMAT_VERSION = 1
+LIBRARIES = ("torch", "numpy", "safetensors", "gguf", "transformers")
+DESTINATIONS = ("workdir", "out")  # flags that say where a result goes, and cannot change it
+
+Json = dict[str, Any]
+
+
+def write_result(path: Path, args: argparse.Namespace, **findings: Any) -> Json:
+    result = {
+        "format_version": FORMAT_VERSION,
+        **findings,
+        "seed": args.seed,
+        "settings": {flag: value for flag, value in vars(args).items() if flag not in DESTINATIONS},
+        "versions": versions(),
+        "hardware": hardware(),
+    }
+    write_atomically(path, json.dumps(result, indent=2, default=str) + "\n")
+    return result
+
+
+def write_rows(result: Path, rows: Iterable[Json]) -> None:
+    """One line for each problem, in a JSON Lines file beside the result."""
+    path = result.with_suffix(".rows.jsonl" if result.suffix == ".jsonl" else ".jsonl")
+    write_atomically(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def read_result(path: Path) -> Json:
+    try:
+        result = json.loads(path.read_bytes())
+        require_format(result["format_version"], FORMAT_VERSION, path)
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged; delete it and run its stage again") from error
+    return result
+
+
+def versions() -> dict[str, str]:
+    """Python, and those libraries that this process has used."""
+    from importlib.metadata import version  # slow to import, and needed once
+
+    used = {name: version(name) for name in LIBRARIES if name in sys.modules}
+    return {"python": platform.python_version(), **used}
+
+
+def hardware() -> Json:
+    machine: Json = {
+        "system": f"{platform.system()} {platform.machine()}",
+        "cpu": cpu_name(),
+        "cores": os.cpu_count(),
+        "peak_memory_mb": peak_memory_mb(),
+    }
+    if torch := sys.modules.get("torch"):  # a stage that needs no torch does not wait for it
+        machine |= {
+            "cpu_instructions": torch.backends.cpu.get_cpu_capability(),
+            "threads": torch.get_num_threads(),
+            "gpu": torch.cuda.get_device_name() if torch.cuda.is_initialized() else None,
+        }
+    return machine
+
+
+def cpu_name() -> str:
+    with suppress(OSError):  # on Linux, `platform` knows only the architecture
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor()
+
+
+def peak_memory_mb() -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak // (2**20 if sys.platform == "darwin" else 2**10)

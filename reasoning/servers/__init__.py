@@ -1,0 +1,1 @@
+"""Things that continue a text, and the programs that serve a model."""

@@ -1,0 +1,79 @@
+"""A sum, and its working as a child would write it: one column at a time, from the units up."""
+
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Column:
+    """One step of long addition, written `7+3+1=11`."""
+
+    top: int
+    bottom: int
+    carry_in: int
+    carry_out: int
+    digit: int
+
+    def __str__(self) -> str:
+        return f"{self.top}+{self.bottom}+{self.carry_in}={self.carry_out}{self.digit}"
+
+
+@dataclass(frozen=True)
+class Working:
+    """The columns of a sum, right or wrong, written `2+8+0=10|7+3+1=11|4+0+1=05`."""
+
+    columns: tuple[Column, ...]
+
+    def __str__(self) -> str:
+        return "|".join(map(str, self.columns))
+
+    @property
+    def answer(self) -> str:
+        """What a reader who trusts this working would write: the last carry, then the digits."""
+        digits = [self.columns[-1].carry_out, *(column.digit for column in reversed(self.columns))]
+        return "".join(map(str, digits)).lstrip("0") or "0"
+
+
+class Sum(NamedTuple):
+    """Two whole numbers to add, written `472+38`."""
+
+    a: int
+    b: int
+
+    def __str__(self) -> str:
+        return f"{self.a}+{self.b}"
+
+    @property
+    def answer(self) -> str:
+        return str(self.a + self.b)
+
+    @property
+    def mirror(self) -> "Sum":
+        return Sum(self.b, self.a)
+
+    @property
+    def lengths(self) -> tuple[int, int]:
+        """The sum's length class: how many digits each operand has."""
+        return len(str(self.a)), len(str(self.b))
+
+    @property
+    def digits(self) -> int:
+        return max(self.lengths)
+
+    @property
+    def carries(self) -> int:
+        return sum(column.carry_out for column in self.working.columns)
+
+    @property
+    def working(self) -> Working:
+        return Working(self.columns_from(0, carry=0))
+
+    def columns_from(self, start: int, carry: int) -> tuple[Column, ...]:
+        """The columns from number `start` on, if `carry` comes into the first of them."""
+        tops, bottoms = (map(int, str(operand)[::-1][start:]) for operand in self)
+        columns = []
+        for top, bottom in zip_longest(tops, bottoms, fillvalue=0):
+            columns.append(Column(top, bottom, carry, *divmod(top + bottom + carry, 10)))
+            carry = columns[-1].carry_out
+        return tuple(columns)

@@ -1,0 +1,60 @@
+"""The sets on disk: one sum a line, and a manifest that shows when a file has changed."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from reasoning.errors import UserError, require_format
+from reasoning.tasks.addition import Sum
+from reasoning.workdir import fingerprint, write_atomically
+
+FORMAT_VERSION = 1
+REMAKE = "run adder_data.py with the same flags as before to restore it"
+
+
+class Dataset:
+    """The sets in one `data/` folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        path = folder / "manifest.json"
+        if not path.exists():
+            raise UserError(f"there is no data in {folder}; run adder_data.py first")
+        try:
+            manifest = json.loads(path.read_bytes())
+            require_format(manifest["format_version"], FORMAT_VERSION, path)
+            self.seed: int = manifest["seed"]
+            self.sizes: dict[str, int] = {name: s["n"] for name, s in manifest["sets"].items()}
+            self._hashes: dict[str, str] = {name: s["sha256"] for name, s in manifest["sets"].items()}
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged; {REMAKE}") from error
+
+    @classmethod
+    def write(cls, folder: Path, seed: int, splits: dict[str, list[Sum]]) -> "Dataset":
+        sets = {}
+        for name, sums in splits.items():
+            path = folder / f"{name}.txt"
+            write_atomically(path, "".join(f"{a}+{b}\n" for a, b in sums))
+            sets[name] = {"n": len(sums), "sha256": fingerprint(path)}
+        manifest = {"format_version": FORMAT_VERSION, "seed": seed, "sets": sets}
+        write_atomically(folder / "manifest.json", json.dumps(manifest, indent=2) + "\n")
+        return cls(folder)
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two folders only if they hold the same sums."""
+        return hashlib.sha256(json.dumps(self._hashes, sort_keys=True).encode()).hexdigest()
+
+    def read(self, name: str, first: int | None = None) -> list[Sum]:
+        lines = self._whole(name).read_text().split()[:first]
+        return [Sum(int(a), int(b)) for a, b in (line.split("+") for line in lines)]
+
+    def require_whole(self) -> None:
+        for name in self.sizes:
+            self._whole(name)
+
+    def _whole(self, name: str) -> Path:
+        path = self.folder / f"{name}.txt"
+        if not path.exists() or fingerprint(path) != self._hashes.get(name):
+            raise UserError(f"{path} is missing, cut short or edited; {REMAKE}")
+        return path
