@@ -43,6 +43,11 @@ class KVCache:
         self.values[layer, :batch, :, self.length : end] = values
         return self.keys[layer, :batch, :, :end], self.values[layer, :batch, :, :end]
 
+    def move(self, rows: list[int], to: list[int]) -> None:
+        """Copy rows over others. A smaller batch uses the first rows."""
+        for stored in (self.keys, self.values):
+            stored[:, to, :, : self.length] = stored[:, rows, :, : self.length]
+
 
 class Block(nn.Module):
     """One layer: attention moves information between positions, then each position digests it."""
@@ -116,6 +121,9 @@ class GPT(nn.Module):
         if cache is not None:
             cache.length = end
         return self.predict(x)
+
+    def layers(self) -> list[Block]:
+        return [block for block in self.blocks if isinstance(block, Block)]
 
     def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return self.token_embedding(tokens) + self.position_embedding(positions)

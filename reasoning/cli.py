@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from reasoning.errors import UserError
+from reasoning.lm.recipes import RECIPES
 from reasoning.tasks.variants import VARIANTS
 
 DEFAULT_SEED = 1337
@@ -35,6 +36,14 @@ class Parser(argparse.ArgumentParser):
     def add_device_flag(self) -> None:
         self.add_argument("--device", default="auto", help="cpu, cuda, cuda:N or mps (default: the best)")
 
+    def add_training_flags(self) -> None:
+        add = self.add_argument
+        add("--recipe", choices=RECIPES, help="how to train (default: fast, or gpu on CUDA)")
+        add("--steps", type=count, metavar="N", help="how long to train (default: the recipe's)")
+        add("--examples", type=count, metavar="N", help="keep only the first N training sums")
+        add("--layers", type=int, choices=range(1, 13), default=6, metavar="N", help="(default: 6)")
+        add("--width", type=width, default=384, metavar="N", help="narrower is quicker (default: 384)")
+
     def parse(self) -> argparse.Namespace:
         args = self.parse_args()
         if "run" in args:
@@ -51,6 +60,12 @@ class Parser(argparse.ArgumentParser):
 def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not a count; give a whole number of 1 or more")
+    return int(text)
+
+
+def width(text: str) -> int:
+    if count(text) % 48 or count(text) > 1536:  # six heads, each a multiple of 8 for the fast kernels
+        raise argparse.ArgumentTypeError(f"{text} is not a width; give a multiple of 48, up to 1536")
     return int(text)
 
 

@@ -5,6 +5,10 @@ class UserError(Exception):
     """A mistake in flags, files or set-up. The message is one line: the cause, then the fix."""
 
 
+class DamagedFile(UserError):
+    """A file that no release could read."""
+
+
 def require_format(found: object, newest: int, file: object) -> None:
     """Refuse a file that a later release wrote, since parts of it would be misread."""
     if not isinstance(found, int):

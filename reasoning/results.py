@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from reasoning.errors import UserError, require_format
+from reasoning.errors import DamagedFile, require_format
 from reasoning.workdir import write_atomically
 
 FORMAT_VERSION = 1
@@ -44,8 +44,17 @@ def read_result(path: Path) -> Json:
         result = json.loads(path.read_bytes())
         require_format(result["format_version"], FORMAT_VERSION, path)
     except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged; delete it and run its stage again") from error
+        raise DamagedFile(f"{path} is damaged; delete it and run its stage again") from error
     return result
+
+
+def describes(path: Path, **fields: Any) -> bool:
+    """Whether there is a whole result at `path`, with these values."""
+    try:
+        result = read_result(path)
+    except (FileNotFoundError, DamagedFile):
+        return False
+    return all(result.get(field) == value for field, value in fields.items())
 
 
 def versions() -> dict[str, str]:

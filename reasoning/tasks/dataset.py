@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from reasoning.errors import UserError, require_format
+from reasoning.errors import DamagedFile, UserError, require_format
 from reasoning.tasks.addition import Sum
 from reasoning.workdir import fingerprint, write_atomically
 
@@ -27,7 +27,7 @@ class Dataset:
             self.sizes: dict[str, int] = {name: s["n"] for name, s in manifest["sets"].items()}
             self._hashes: dict[str, str] = {name: s["sha256"] for name, s in manifest["sets"].items()}
         except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{path} is damaged; {REMAKE}") from error
+            raise DamagedFile(f"{path} is damaged; {REMAKE}") from error
 
     @classmethod
     def write(cls, folder: Path, seed: int, splits: dict[str, list[Sum]]) -> "Dataset":
@@ -56,5 +56,5 @@ class Dataset:
     def _whole(self, name: str) -> Path:
         path = self.folder / f"{name}.txt"
         if not path.exists() or fingerprint(path) != self._hashes.get(name):
-            raise UserError(f"{path} is missing, cut short or edited; {REMAKE}")
+            raise DamagedFile(f"{path} is missing, cut short or edited; {REMAKE}")
         return path

@@ -1,0 +1,72 @@
+"""Texts as tensors, kept on the device, and cut into batches."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reasoning.lm.packing import Packed
+from reasoning.lm.tokenizer import Tokenizer
+
+NO_LOSS = -100  # the target that `cross_entropy` ignores
+
+
+class Example(NamedTuple):
+    prompt: str  # read, but not learnt
+    response: str
+
+
+class Batch(NamedTuple):
+    packed: Packed
+    targets: Tensor  # one for each wanted cell
+
+
+class Texts:
+    """Examples in a fixed order. Each distinct one is stored once, as a row padded at its end."""
+
+    def __init__(self, examples: Sequence[Example], tokenizer: Tokenizer, device: torch.device) -> None:
+        rows = {example: row for row, example in enumerate(dict.fromkeys(examples))}
+        encoded = [(tokenizer.encode(prompt), tokenizer.encode(response)) for prompt, response in rows]
+        lengths = [len(prompt) + len(response) - 1 for prompt, response in encoded]  # the last is not fed
+
+        tokens = np.zeros((len(rows), max(lengths)), dtype=np.int16)
+        targets = np.full_like(tokens, NO_LOSS)
+        for row, ((prompt, response), length) in enumerate(zip(encoded, lengths, strict=True)):
+            tokens[row, :length] = prompt + response[:-1]
+            targets[row, len(prompt) - 1 : length] = response
+
+        self.tokens, self.targets = torch.from_numpy(tokens).to(device), torch.from_numpy(targets).to(device)
+        self.lengths = torch.tensor(lengths, device=device)
+        self.order = torch.tensor([rows[example] for example in examples], device=device)
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def padded(self, start: int, size: int) -> Batch:
+        """A batch whose shapes never vary, made without asking the device anything: best on a GPU."""
+        rows = self.order[start : start + size]
+        tokens = self.tokens[rows].long()
+        cells = torch.arange(tokens.numel(), device=tokens.device)
+        return Batch(Packed(tokens, cells, cells, cells), self.targets[rows].long().flatten())
+
+    def packed(self, start: int, size: int, multiple: int = 1) -> Batch:
+        """A batch without padding, but for what makes its cells a `multiple`: best on a CPU."""
+        rows = self.order[start : start + size]
+        lengths = self.lengths[rows]
+        time = int(lengths.max())
+        tokens, targets = self.tokens[rows, :time].long(), self.targets[rows, :time].long().flatten()
+
+        places = torch.arange(tokens.numel(), device=tokens.device)
+        computed = where((places[:time] < lengths[:, None]).flatten(), multiple)
+        # Any cell can stand for padding: it comes last in its row, so no real token attends to it.
+        source = torch.zeros_like(places).index_put((computed,), places[: len(computed)])
+        wanted = where(targets[computed] != NO_LOSS, multiple)
+        return Batch(Packed(tokens, computed, source, wanted), targets[computed[wanted]])
+
+
+def where(needed: Tensor, multiple: int) -> Tensor:
+    """The places that are `needed`, then enough of the others to round their number up."""
+    count = int(needed.sum())
+    return needed.logical_not().argsort(stable=True)[: count + -count % multiple]

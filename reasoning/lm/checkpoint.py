@@ -1,0 +1,64 @@
+"""A model on disk: one safetensors file, whose header says what the model is and how it was made."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from model import GPT, Config
+from reasoning.errors import DamagedFile, require_format
+from reasoning.lm.tokenizer import Tokenizer
+from reasoning.workdir import write_atomically
+
+FORMAT_VERSION = 1
+HEADER = "tiny-adder"
+RESUME = "resume."  # marks the tensors that are not weights
+
+
+@dataclass
+class Checkpoint:
+    model: GPT
+    tokenizer: Tokenizer
+    plan: dict[str, Any]  # all that decides the weights: equal plans are the same run
+    history: dict[str, Any] = field(default_factory=dict)
+    resume: dict[str, Tensor] = field(default_factory=dict)  # empty once the run has finished
+
+
+def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    tokenizer = checkpoint.tokenizer
+    header = {
+        "format_version": FORMAT_VERSION,
+        "config": asdict(checkpoint.model.config),
+        "tokens": tokenizer.tokens,
+        "end": tokenizer.tokens[tokenizer.end],
+        "plan": checkpoint.plan,
+        "history": checkpoint.history,
+    }
+    tensors = checkpoint.model.state_dict() | {RESUME + name: t for name, t in checkpoint.resume.items()}
+    write_atomically(path, save({name: t.cpu() for name, t in tensors.items()}, {HEADER: json.dumps(header)}))
+
+
+def load_checkpoint(path: Path, device: torch.device | str = "cpu") -> Checkpoint:
+    """The model comes back in evaluation mode."""
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()[HEADER])
+            require_format(header["format_version"], FORMAT_VERSION, path)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        resume = {n.removeprefix(RESUME): tensors.pop(n) for n in list(tensors) if n.startswith(RESUME)}
+        model = GPT(Config(**header["config"]))
+        model.load_state_dict(tensors)
+        tokenizer = Tokenizer(header["tokens"], header["end"])
+        checkpoint = Checkpoint(model.eval(), tokenizer, header["plan"], header["history"], resume)
+    except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise DamagedFile(
+            f"{path} is cut short, damaged or not a tiny-adder checkpoint; "
+            "restore it, or train again with train_adder.py --overwrite"
+        ) from error
+    model.to(device)
+    return checkpoint

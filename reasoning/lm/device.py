@@ -1,0 +1,39 @@
+"""Where to compute, and in what precision."""
+
+import re
+
+import torch
+
+from reasoning.errors import UserError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """The device called `name`, or for "auto" the best one there is."""
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps"] if torch.backends.mps.is_available() else []
+    present += ["cpu"]
+
+    wanted = present[0] if name == "auto" else re.sub("^cuda$", "cuda:0", name.lower())
+    if wanted not in present:
+        raise UserError(f"there is no device {name!r} here; give --device {' or '.join(present)}")
+    device = torch.device(wanted)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)  # streams and graphs belong to the current device
+    return device
+
+
+def pick_precision(device: torch.device, name: str = "auto") -> str:
+    """bfloat16 where the hardware has instructions for it. Emulated, it is far slower than float32."""
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        fast = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        fast = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if fast else "float32"
+
+
+def synchronize(device: torch.device) -> None:
+    """Wait for the work that was queued on a GPU, so that a clock read next is honest."""
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)

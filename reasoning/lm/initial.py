@@ -1,0 +1,54 @@
+"""A model's weights before training. They depend on the seed and the recipe, never on the text."""
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from model import GPT, Config
+from reasoning.lm.recipes import Start
+
+LOOK_BACK_SPAN = 64  # positions; far fewer than the width, so that each can be told from the rest
+
+
+@torch.no_grad()
+def new_model(config: Config, start: Start, seed: int) -> GPT:
+    rng = torch.Generator().manual_seed(seed)
+    model = GPT(config)
+
+    def draw(layer: nn.Linear | nn.Embedding, deviation: float, bias: float = 0.0) -> None:
+        layer.weight.normal_(0, deviation, generator=rng)
+        if isinstance(layer, nn.Linear) and layer.bias is not None:
+            layer.bias.fill_(bias)
+
+    draw(model.token_embedding, start.tokens)
+    draw(model.position_embedding, start.positions)
+    draw(model.head, start.head)
+    for block in model.layers():
+        draw(block.qkv, start.qkv)
+        draw(block.attention_out, start.outputs)
+        draw(block.feed_in, start.feed_in, start.feed_in_bias)
+        draw(block.feed_out, start.outputs)
+    if start.look_back:
+        aim_heads_back(model, start, rng)
+    return model
+
+
+def aim_heads_back(model: GPT, start: Start, rng: torch.Generator) -> None:
+    """Have the first layer's heads look 1, 2, 3... places back, whatever the tokens there.
+
+    Each position gets a random label. A key holds its own position's label, and a query the label
+    of the position that it should find. Any text is easier to learn once neighbours can be seen.
+    """
+    config = model.config
+    span = min(LOOK_BACK_SPAN, config.context, config.width // 2)
+    embeddings = torch.cat([model.position_embedding.weight[:span], model.token_embedding.weight])
+    after_norm = embeddings / (start.tokens**2 + start.positions**2) ** 0.5
+    which_position = torch.linalg.pinv(after_norm)[:, :span]  # (width, span): blind to the token
+
+    queries, keys, _ = model.layers()[0].qkv.weight.view(3, config.heads, config.head_size, config.width)
+    length = (start.look_back * config.head_size**0.5) ** 0.5  # so that a match scores `look_back`
+    for head in range(config.heads):
+        back = head + 1
+        labels = length * F.normalize(torch.randn(back + span, config.head_size, generator=rng))
+        queries[head] += (which_position @ labels[:span]).T
+        keys[head] += (which_position @ labels[back:]).T

@@ -1,0 +1,43 @@
+"""Run the model on a grid of tokens without paying for cells that need no work.
+
+Only attention needs the grid. Every other step treats positions one by one, so it can work on a
+plain list of the cells that matter: none of the padding, and a prefix that rows share only once.
+"""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from model import GPT, KVCache
+
+
+class Packed(NamedTuple):
+    """A grid of (rows, time) tokens. A cell is a place in the flattened grid."""
+
+    tokens: Tensor  # (rows, time)
+    computed: Tensor  # the cells to compute
+    source: Tensor  # for every cell, the place in `computed` of the cell that stands for it
+    wanted: Tensor  # the places in `computed` whose logits are needed
+
+
+def packed_logits(
+    model: GPT, packed: Packed, depth: int | None = None, cache: KVCache | None = None
+) -> Tensor:
+    """What `model(tokens)` gives at the wanted cells, from its lowest `depth` layers: (wanted, vocab).
+
+    A `cache` must be empty, and is left holding every row.
+    """
+    tokens, computed, source, wanted = packed
+    rows, time = tokens.shape
+    x = model.embed(tokens.flatten()[computed], computed % time)  # (computed, width)
+
+    blocks = model.layers()[:depth]
+    for layer, block in enumerate(blocks):
+        grid = block.project(x).index_select(0, source).view(rows, time, -1)
+        read = block.attend(grid, cache, layer).flatten(0, 1)
+        if block is blocks[-1]:  # nothing attends to what the last layer writes
+            x, computed = x.index_select(0, wanted), computed[wanted]
+        x = block.digest(x, read.index_select(0, computed))
+    if cache is not None:
+        cache.length = time
+    return model.predict(x)

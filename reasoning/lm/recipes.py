@@ -1,0 +1,82 @@
+"""How to train: everything about a run other than the model's shape and its text."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Start:
+    """The initial weights. Each number is the deviation of a normal draw, unless it says otherwise."""
+
+    tokens: float = 0.02
+    positions: float = 0.02
+    qkv: float = 0.02
+    feed_in: float = 0.02
+    feed_in_bias: float = 0.0  # a constant; below zero, each hidden unit fires for few inputs
+    outputs: float = 0.02  # of attention and feed-forward; at zero, a new layer changes nothing
+    head: float = 0.02
+    look_back: float = 0.0  # the attention score that head h of the first layer gives to h + 1 places back
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    steps_without_working: int  # a model that must add in its head learns more slowly
+    batch: int  # texts in a step
+    learning_rate: float
+    betas: tuple[float, float] = (0.9, 0.999)
+    weight_decay: float = 0.0
+    warm_up: float = 0.0  # the share of the steps in which the rate climbs from zero
+    decay: float = 0.0  # the last share of the steps, in which it falls to zero
+    clip: float | None = None  # the greatest norm of a gradient
+    dropout: float = 0.0
+    length_weight: float = 1.0  # each further digit of an operand makes a sum this much likelier
+    shallow_layers: int = 0  # only this many of the lowest layers are trained...
+    shallow_share: float = 0.0  # ...for this share of the steps
+    start: Start = Start()  # noqa: RUF009 (it is frozen)
+
+    def __post_init__(self) -> None:
+        if self.shallow_share and self.start.outputs:
+            raise ValueError("layers can be left out only if they start with outputs of zero")
+
+    def rate(self, step: int) -> float:
+        """The learning rate of step 0, 1, ..."""
+        rising = (step + 1) / (self.warm_up * self.steps) if self.warm_up else 1.0
+        falling = (self.steps - step) / (self.decay * self.steps) if self.decay else 1.0
+        return self.learning_rate * min(rising, 1.0, falling)
+
+    def depth(self, step: int, layers: int) -> int:
+        """How many of the model's layers a step trains. The last step always trains them all."""
+        shallow = step < int(self.shallow_share * self.steps)
+        return min(self.shallow_layers, layers) if shallow else layers
+
+
+FAST = Recipe(
+    steps=1100,
+    steps_without_working=8000,
+    batch=6,
+    learning_rate=4e-4,
+    betas=(0.85, 0.98),
+    warm_up=0.05,
+    decay=0.95,
+    clip=1.0,
+    length_weight=2.0,
+    shallow_layers=2,
+    shallow_share=0.9,
+    start=Start(
+        tokens=0.25, positions=0.15, qkv=0.01, feed_in=0.1, feed_in_bias=-2.5, outputs=0.0, head=0.03,
+        look_back=4.0,
+    ),
+)  # fmt: skip
+
+RECIPES = {
+    "fast": FAST,
+    # A GPU takes a large batch in the time of a small one, and gains little by leaving layers out.
+    "gpu": replace(FAST, steps=1000, steps_without_working=3000, batch=128, shallow_share=0.0),
+    "classic": Recipe(
+        steps=5000, steps_without_working=5000, batch=64, learning_rate=3e-4, weight_decay=0.01, dropout=0.2
+    ),
+}
+
+
+def default_recipe(device_type: str) -> str:
+    return "gpu" if device_type == "cuda" else "fast"

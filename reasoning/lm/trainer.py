@@ -1,0 +1,109 @@
+"""One step of learning, and the state that the next one needs."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from model import GPT
+from reasoning.lm.batches import NO_LOSS, Batch, Texts
+from reasoning.lm.graphs import Graphed
+from reasoning.lm.packing import packed_logits
+from reasoning.lm.recipes import Recipe
+
+# A CPU compiles and keeps a bfloat16 kernel for each shape that it meets, so shapes are kept few.
+BFLOAT16_MULTIPLE = 16
+VALIDATION_BATCH = 64
+
+
+class Trainer:
+    """A model, its optimiser and its texts. Step n learns from the n-th batch of the texts."""
+
+    def __init__(self, model: GPT, recipe: Recipe, texts: Texts, precision: str) -> None:
+        self.model, self.recipe, self.texts = model, recipe, texts
+        self.device = texts.tokens.device
+        self.bfloat16 = precision == "bfloat16"
+        self.steps_done = 0
+        self.tokens_fed = 0
+
+        cuda = self.device.type == "cuda"
+        # A graph would freeze a Python number, so on CUDA the rate is a tensor.
+        rate = torch.tensor(recipe.learning_rate, device=self.device) if cuda else recipe.learning_rate
+        self.optimizer = torch.optim.AdamW(
+            model.parameters(), rate, recipe.betas, weight_decay=recipe.weight_decay, fused=True,
+            capturable=cuda,
+        )  # fmt: skip
+        self._graphs: dict[int, Graphed] = {}  # by depth
+
+    @property
+    def depth(self) -> int:
+        """How many layers the next step trains. Those above are still the identity."""
+        return self.recipe.depth(self.steps_done, self.model.config.layers)
+
+    def step(self) -> Tensor:
+        """Learn from the next batch. Its loss stays on the device, so that nothing waits for it."""
+        start, rate = self.steps_done * self.recipe.batch, self.recipe.rate(self.steps_done)
+        if self.device.type == "cpu":
+            batch = self.texts.packed(start, self.recipe.batch, BFLOAT16_MULTIPLE if self.bfloat16 else 1)
+        else:
+            batch = self.texts.padded(start, self.recipe.batch)
+
+        if self.device.type == "cuda":
+            self.optimizer.param_groups[0]["lr"].fill_(rate)
+            if self.depth not in self._graphs:
+                self._graphs[self.depth] = Graphed(partial(self.learn, depth=self.depth))
+            loss = self._graphs[self.depth](batch)
+        else:
+            self.optimizer.param_groups[0]["lr"] = rate
+            loss = self.learn(batch, self.depth)
+
+        self.steps_done += 1
+        self.tokens_fed += len(batch.packed.computed)
+        return loss
+
+    def learn(self, batch: Batch, depth: int) -> Tensor:
+        self.optimizer.zero_grad()
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
+            logits = packed_logits(self.model, batch.packed, depth)
+        loss = F.cross_entropy(logits.float(), batch.targets)
+        loss.backward()
+        if self.recipe.clip:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
+        self.optimizer.step()
+        return loss.detach()
+
+    @torch.no_grad()
+    def validate(self, texts: Texts) -> tuple[float, float]:
+        """The loss on `texts`, and the share of them in which every token is the model's first choice.
+
+        Those are exactly the texts that greedy decoding would write, found without decoding.
+        """
+        self.model.eval()
+        loss, scored, wrong = 0.0, 0, 0
+        for start in range(0, len(texts), VALIDATION_BATCH):
+            packed, targets = texts.packed(start, VALIDATION_BATCH)
+            logits = packed_logits(self.model, packed, self.depth)
+            loss += F.cross_entropy(logits, targets, reduction="sum", ignore_index=NO_LOSS).item()
+            scored += len(targets)
+            rows = packed.computed[packed.wanted] // packed.tokens.size(1)
+            wrong += len(set(rows[logits.argmax(-1) != targets].tolist()))
+        self.model.train()
+        return loss / scored, 1 - wrong / len(texts)
+
+    def state(self) -> dict[str, Tensor]:
+        """All that a resumed run needs besides the weights."""
+        state = {"progress": torch.tensor([self.steps_done, self.tokens_fed]), "rng": torch.get_rng_state()}
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            state |= {f"adam.{index}.{name}": tensor for name, tensor in moments.items()}
+        return state
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self.steps_done, self.tokens_fed = state["progress"].tolist()
+        torch.set_rng_state(state["rng"])
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, tensor in state.items():
+            if key.startswith("adam."):
+                _, index, name = key.split(".")
+                moments.setdefault(int(index), {})[name] = tensor.clone()
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
