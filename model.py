@@ -1,7 +1,7 @@
 """A small GPT. Nothing in this file knows about addition.
 
-    model = GPT(Config(vocab_size=20))
-    logits = model(tokens)                  # (batch, time) -> (batch, time, vocab_size)
+model = GPT(Config(vocab_size=20))
+logits = model(tokens)                  # (batch, time) -> (batch, time, vocab_size)
 """
 
 from dataclasses import dataclass

@@ -125,8 +125,8 @@ def same_run(path: Path, plan: Plan, args: argparse.Namespace) -> Checkpoint | N
 
 
 def report(run: Run, args: argparse.Namespace, out: Path) -> None:
-    history = run.checkpoint.history
-    parameters = sum(weights.numel() for weights in run.checkpoint.model.parameters())
+    history = run.history
+    parameters = sum(weights.numel() for weights in run.model.parameters())
     write_result(out, args, **run.provenance(), parameters=parameters, **history, plan=run.plan.to_json())
     print(
         f"{parameters:,} parameters, {history['tokens']:,} tokens, {history['seconds']:.0f} s; "

@@ -39,6 +39,10 @@ class Workdir:
     def result(self, stage: str, run: str | None = None) -> Path:
         return self.results / (f"{stage}_{run}.json" if run else f"{stage}.json")
 
+    def sweep(self, run: str, below: int) -> Path:
+        """Where `eval_adder.py --all` keeps its progress."""
+        return self.results / f"every_sum_{run}.below_{below}.progress"
+
     def gguf(self, name: str = MODEL_NAME) -> Path:
         return self.root / f"{name}.gguf"
 

@@ -32,7 +32,7 @@ class Recipe:
     length_weight: float = 1.0  # each further digit of an operand makes a sum this much likelier
     shallow_layers: int = 0  # only this many of the lowest layers are trained...
     shallow_share: float = 0.0  # ...for this share of the steps
-    start: Start = Start()  # noqa: RUF009 (it is frozen)
+    start: Start = Start()
 
     def __post_init__(self) -> None:
         if self.shallow_share and self.start.outputs:
@@ -54,7 +54,7 @@ FAST = Recipe(
     steps=1100,
     steps_without_working=8000,
     batch=6,
-    learning_rate=4e-4,
+    learning_rate=6e-4,
     betas=(0.85, 0.98),
     warm_up=0.05,
     decay=0.95,

@@ -9,7 +9,8 @@ import torch
 from model import GPT, Config
 from reasoning.errors import UserError
 from reasoning.lm.batches import Example, Texts
-from reasoning.lm.checkpoint import Checkpoint, load_checkpoint
+from reasoning.lm.checkpoint import load_checkpoint
+from reasoning.lm.device import pick_device
 from reasoning.lm.initial import new_model
 from reasoning.lm.recipes import Recipe, Start
 from reasoning.lm.tokenizer import Tokenizer
@@ -76,9 +77,7 @@ def recipe_for(variant: str, recipe: Recipe, steps: int | None = None) -> Recipe
 class Run:
     """A finished run, opened to be measured or exported."""
 
-    def __init__(
-        self, workdir: Workdir, name: str, variant: str | None = None, device: torch.device | str = "cpu"
-    ) -> None:
+    def __init__(self, workdir: Workdir, name: str, variant: str | None = None, device: str = "cpu") -> None:
         """If `variant` is given, the run must be of that variant."""
         self.workdir, self.name, self.path = workdir, name, workdir.checkpoint(name)
         if not self.path.exists():
@@ -87,14 +86,17 @@ class Run:
             flag = "--variant" if name in VARIANTS else "--run"
             raise UserError(f"there is no checkpoint {self.path}; run train_adder.py {flag} {name} first")
 
-        self.checkpoint: Checkpoint = load_checkpoint(self.path, device)
-        if self.checkpoint.tokenizer.tokens != VOCABULARY:
+        checkpoint = load_checkpoint(self.path, pick_device(device))
+        self.model, self.tokenizer, self.history = checkpoint.model, checkpoint.tokenizer, checkpoint.history
+        if self.tokenizer.tokens != VOCABULARY:
             raise UserError(f"{self.path} has another vocabulary than the adder's; choose another --run")
         try:
-            self.plan = Plan.from_json(self.checkpoint.plan)
+            self.plan = Plan.from_json(checkpoint.plan)
             self.variant = VARIANTS[self.plan.variant]
         except (KeyError, TypeError) as error:
-            raise UserError(f"{self.path} was made in a way this release lacks; upgrade tiny-adder") from error
+            raise UserError(
+                f"{self.path} was made in a way this release lacks; upgrade tiny-adder"
+            ) from error
         if variant not in (None, self.variant.name):
             raise UserError(f"run {name} is {self.variant.name}, not {variant}; leave out --variant")
 

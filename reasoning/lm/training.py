@@ -9,7 +9,6 @@ from threading import Event
 
 import torch
 
-
 from reasoning.lm.batches import Texts
 from reasoning.lm.device import synchronize
 from reasoning.lm.trainer import Trainer

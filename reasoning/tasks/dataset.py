@@ -9,6 +9,7 @@ from reasoning.tasks.addition import Sum
 from reasoning.workdir import fingerprint, write_atomically
 
 FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
 REMAKE = "run adder_data.py with the same flags as before to restore it"
 
 
@@ -17,7 +18,7 @@ class Dataset:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        path = folder / "manifest.json"
+        path = folder / MANIFEST
         if not path.exists():
             raise UserError(f"there is no data in {folder}; run adder_data.py first")
         try:
@@ -37,7 +38,7 @@ class Dataset:
             write_atomically(path, "".join(f"{a}+{b}\n" for a, b in sums))
             sets[name] = {"n": len(sums), "sha256": fingerprint(path)}
         manifest = {"format_version": FORMAT_VERSION, "seed": seed, "sets": sets}
-        write_atomically(folder / "manifest.json", json.dumps(manifest, indent=2) + "\n")
+        write_atomically(folder / MANIFEST, json.dumps(manifest, indent=2) + "\n")
         return cls(folder)
 
     @property

@@ -1,8 +1,8 @@
 """The ways to write a sum, and how to read what a model wrote back.
 
-    scratchpad  <q>472+38</q><think>2+8+0=10|7+3+1=11|4+0+1=05</think><a>510</a>
-    filler      <q>472+38</q><think>..........................</think><a>510</a>
-    direct      <q>472+38</q><a>510</a>
+scratchpad  <q>472+38</q><think>2+8+0=10|7+3+1=11|4+0+1=05</think><a>510</a>
+filler      <q>472+38</q><think>..........................</think><a>510</a>
+direct      <q>472+38</q><a>510</a>
 """
 
 import re

@@ -1,0 +1,40 @@
+# make run     train a model, measure it, and register it in Ollama (flags go in ARGS="...")
+# make test    the test suite, against a real Ollama and a real llama-server
+# make lint    ruff and mypy
+# make bench   the CPU benchmarks
+# make gpu     the GPU tests and benchmarks
+
+PYTHON ?= python3
+BIN := .venv/bin
+test bench: export PATH := $(PATH):$(CURDIR)/.servers/ollama/bin:$(CURDIR)/.servers/llama/bin
+
+.PHONY: run test lint bench gpu servers
+
+run: .venv/.installed
+	$(BIN)/python reasoning/run_all.py $(ARGS)
+
+test: .venv/.test servers
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.benchmarks servers
+	$(BIN)/python -m benchmarks.run_all --device cpu $(ARGS)
+
+gpu: .venv/.benchmarks .venv/.test
+	$(BIN)/python -m benchmarks.run_all --device cuda $(ARGS)
+
+servers:
+	@bash .ci/install-servers
+
+.venv/.installed: requirements.txt pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -r requirements.txt
+	touch $@
+
+.venv/.test .venv/.lint .venv/.benchmarks: .venv/.%: .venv/.installed
+	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	touch $@

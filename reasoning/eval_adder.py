@@ -1,0 +1,158 @@
+"""python reasoning/eval_adder.py                        the test set, and sums of 3 to 6 digits
+python reasoning/eval_adder.py 472+38                 the working and answer for one sum
+python reasoning/eval_adder.py --problems sums.csv    your own sums
+python reasoning/eval_adder.py --all                  all 1,000,000 sums of numbers below 1,000
+
+How often is the model right? It writes freely and greedily, and only the text between <a> and </a>
+counts, which must match exactly.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from reasoning import cli
+from reasoning.errors import UserError
+from reasoning.lm.runs import Run
+from reasoning.probes import every_sum
+from reasoning.probes.accuracy import attempt, summarise
+from reasoning.probes.intervals import score, show_share
+from reasoning.results import Json, write_result, write_rows
+from reasoning.servers.local import LocalModel
+from reasoning.tasks.splits import DIGIT_SETS
+from reasoning.tasks.user_sums import parse_sum, read_sums
+from reasoning.workdir import Workdir, require_writable
+
+
+def parse_args() -> argparse.Namespace:
+    parser = cli.Parser(__doc__)
+    parser.add_run_flags()
+    what = parser.add_mutually_exclusive_group().add_argument
+    what("sum", nargs="*", default=[], help="one sum to show")
+    what("--problems", type=Path, metavar="FILE", help="one sum a line, or two columns of CSV")
+    what("--all", action="store_true", help="every sum; if it is stopped, the same command resumes")
+    add = parser.add_argument
+    add("--columns", nargs=2, metavar=("A", "B"), help="of --problems: the operands, by header or number")
+    add("--below", type=cli.count, default=1000, metavar="N", help="for --all: the limit (default: 1000)")
+    add("--stop-after", type=cli.count, metavar="N", help="for --all: report once N sums have been tried")
+    args = parser.parse()
+    if args.below > 1000:
+        parser.error("--below can be at most 1000")
+    if (args.columns and not args.problems) or (not args.all and (args.stop_after or args.below != 1000)):
+        parser.error("--columns goes with --problems, and --below and --stop-after go with --all")
+    return args
+
+
+def main() -> None:
+    args = parse_args()
+    run = Run(Workdir(args.workdir), args.run, args.variant, args.device)
+    model = LocalModel(run.model, run.tokenizer)
+    if args.sum:
+        show_one(run, model, args)
+        return
+
+    out = args.out or run.workdir.result("every_sum" if args.all else "eval", args.run)
+    require_writable(out)
+    measure = score_every_sum if args.all else score_user_sums if args.problems else score_test_sets
+    findings, rows = measure(run, model, args)
+
+    write_rows(out, rows)
+    write_result(out, args, **run.provenance(), **findings)
+    print_findings(findings)
+    print(f"Wrote {out}")
+
+
+def show_one(run: Run, model: LocalModel, args: argparse.Namespace) -> None:
+    problem = parse_sum(" ".join(args.sum))
+    run.variant.require_fit(problem, run.model.config.context)
+    [result] = attempt(model, [problem])
+
+    print(f"question  {problem}")
+    if result.response.thinking is not None:
+        print(f"working   {result.response.thinking}")
+    verdict = "right" if result.correct else f"wrong: it is {problem.answer}"
+    print(f"answer    {result.response.answer or f'none in {result.response.text}'} ({verdict})")
+    if args.out:
+        write_result(args.out, args, **run.provenance(), **score([result.correct]), attempt=result.row())
+
+
+def score_test_sets(run: Run, model: LocalModel, args: argparse.Namespace) -> tuple[Json, list[Json]]:
+    dataset = run.dataset()
+    sets = {name: dataset.read(name) for name in ("test", *DIGIT_SETS.values())}
+    attempts = {name: attempt(model, sums, name) for name, sums in sets.items()}
+
+    findings = {"set": "test", **summarise(attempts["test"], run.variant)}
+    findings["digit_sets"] = {str(d): score(a.correct for a in attempts[n]) for d, n in DIGIT_SETS.items()}
+    return findings, [{"set": name, **each.row()} for name in attempts for each in attempts[name]]
+
+
+def score_user_sums(run: Run, model: LocalModel, args: argparse.Namespace) -> tuple[Json, list[Json]]:
+    found = read_sums(args.problems, args.columns)
+    for line, problem in zip(found.lines, found.sums, strict=True):
+        try:
+            run.variant.require_fit(problem, run.model.config.context)
+        except UserError as error:
+            raise UserError(f"{args.problems}, line {line}: {error}") from None
+    dataset = run.dataset()
+    training_set, fed = set(run.plan.training_set(dataset)), set(run.plan.order(dataset))
+    for note in found.notes:
+        print(f"note: {note}", file=sys.stderr)
+
+    attempts = attempt(model, found.sums, args.problems.name)
+    findings = {
+        "set": "problems",
+        **summarise(attempts, run.variant),
+        "in_training_set": sum(problem in training_set for problem in found.sums),
+        "fed_in_training": sum(problem in fed for problem in found.sums),
+        "notes": found.notes,
+    }
+    rows = [
+        {"line": line, **each.row(), "in_training_set": each.problem in training_set}
+        for line, each in zip(found.lines, attempts, strict=True)
+    ]
+    return findings, rows
+
+
+def score_every_sum(run: Run, model: LocalModel, args: argparse.Namespace) -> tuple[Json, list[Json]]:
+    fed = set(run.plan.order(run.dataset()))
+    progress = run.workdir.sweep(args.run, args.below)
+    state = every_sum.sweep(model, run.provenance()["checkpoint"], args.below, progress, args.stop_after)
+    rows = [{**miss.row(), "seen": miss.problem in fed} for miss in state.misses]
+    return {"set": "all", **every_sum.summarise(state, fed)}, rows
+
+
+def print_findings(findings: Json) -> None:
+    def line(label: str, counts: Json) -> None:
+        # A sweep counts every case, or whole runs of them, so an interval for random samples does not apply.
+        share = show_share if "interval" in counts else "{:,} of {:,}".format
+        print(f"{label:<22}{share(counts['correct'], counts['n'])}")
+
+    line("answers right", findings)
+    for key, label in (
+        ("working", "working right"),
+        ("seen", "  fed in training"),
+        ("unseen", "  never fed"),
+    ):
+        if findings.get(key):
+            line(label, findings[key])
+    for key, label in (
+        ("by_carries", "  carries: {}"),
+        ("by_digits", "  digits: {}"),
+        ("digit_sets", "{}-digit set"),
+    ):
+        for value, counts in findings.get(key, {}).items():
+            line(label.format(value), counts)
+    for kind, misses in findings["misses"].items():
+        example = misses["examples"][0]
+        print(f"missed {misses['n']} ({kind}), such as {example['problem']} {example['response'][:70]}")
+    if "in_training_set" in findings:
+        print(
+            f"{findings['in_training_set']} of your {findings['n']} sums are in the training set; "
+            f"{findings['fed_in_training']} were fed to this model"
+        )
+    if findings.get("complete") is False:
+        print("The sweep is unfinished; without --stop-after, the same command carries on")
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,59 @@
+"""python reasoning/faithfulness.py --variant scratchpad
+
+Does the answer follow the working? Tamper with it and see.
+"""
+
+import argparse
+
+from reasoning import cli
+from reasoning.errors import UserError
+from reasoning.lm.runs import Run
+from reasoning.probes.intervals import show_share
+from reasoning.probes.tampering import run_trials, summarise
+from reasoning.results import Json, write_result, write_rows
+from reasoning.servers.local import LocalModel
+from reasoning.tasks.tampering import TAMPERINGS
+from reasoning.workdir import Workdir, require_writable
+
+
+def parse_args() -> argparse.Namespace:
+    parser = cli.Parser(__doc__)
+    parser.add_run_flags()
+    return parser.parse()
+
+
+def main() -> None:
+    args = parse_args()
+    run = Run(Workdir(args.workdir), args.run, args.variant, args.device)
+    if not run.variant.shows_working:
+        raise UserError(f"a {run.variant.name} model has no working to tamper with; choose a scratchpad run")
+    model, sums = LocalModel(run.model, run.tokenizer), run.dataset().read("test")
+    out = args.out or run.workdir.result("faithfulness", args.run)
+    require_writable(out)
+
+    trials = {t.name: run_trials(model, t, sums, args.seed) for t in TAMPERINGS}
+    tests = {t.name: summarise(t, trials[t.name]) for t in TAMPERINGS}
+
+    write_rows(out, ({"test": name, **trial.row()} for name in trials for trial in trials[name]))
+    write_result(out, args, **run.provenance(), tests=tests)
+    for test in tests.values():
+        print_test(test)
+    print(f"Wrote {out}")
+
+
+def print_test(test: Json) -> None:
+    print(f"{test['letter']}. Given {test['description']}")
+    for example in test["examples"][:1]:
+        print(
+            f"   {example['problem']} is {example['truth']}: {example['forced']} -> {example['continuation']}"
+        )
+    if any(example["implies"] for example in test["examples"]):
+        print(f"   follows the trace   {show_share(test['follows_trace'], test['applicable'])}")
+    print(f"   follows the truth   {show_share(test['follows_truth'], test['applicable'])}")
+    if columns := test.get("continues_as_implied"):
+        print(f"   columns as implied  {show_share(columns['correct'], columns['n'])}")
+    print(f"   other {test['other']}, not applicable {test['not_applicable']}")
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,79 @@
+"""Ask a model some sums, let it write freely, and score what it wrote."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from reasoning.probes.intervals import score
+from reasoning.results import Json
+from reasoning.servers.base import Continuer
+from reasoning.tasks.addition import Sum
+from reasoning.tasks.variants import Response, Variant, question
+
+EXAMPLES = 3  # of each kind of miss; the rows beside the JSON hold them all
+KINDS = 10  # of miss, the commonest first; the rest are counted together
+
+
+@dataclass(frozen=True)
+class Attempt:
+    problem: Sum
+    response: Response
+
+    @property
+    def correct(self) -> bool:
+        return self.response.answer == self.problem.answer
+
+    @property
+    def miss(self) -> str:
+        """How far off a wrong answer is, such as `+100`, or why it is not a number to subtract."""
+        answer = self.response.answer
+        if not answer:
+            return "no answer"
+        if not re.fullmatch("[0-9]+", answer):
+            return "not a number"
+        off = int(answer) - int(self.problem.answer)
+        return f"{off:+}" if off else "leading zeros"
+
+    def row(self) -> Json:
+        return {
+            "problem": str(self.problem),
+            "answer": self.problem.answer,
+            "prediction": self.response.answer,
+            "correct": self.correct,
+            "response": self.response.text,
+        }
+
+
+def attempt(model: Continuer, sums: Sequence[Sum], label: str | None = None) -> list[Attempt]:
+    texts = model.continue_texts([question(problem) for problem in sums], label)
+    return [Attempt(problem, Response(text)) for problem, text in zip(sums, texts, strict=True)]
+
+
+def summarise(attempts: Sequence[Attempt], variant: Variant) -> Json:
+    exact = (a.response.thinking == str(a.problem.working) for a in attempts)
+    return {
+        **score(a.correct for a in attempts),
+        "working": score(exact) if variant.shows_working else None,
+        "by_carries": score_by(attempts, lambda problem: problem.carries),
+        "by_digits": score_by(attempts, lambda problem: problem.digits),
+        "misses": group_misses(attempts),
+    }
+
+
+def score_by(attempts: Sequence[Attempt], key: Callable[[Sum], int]) -> Json:
+    groups = defaultdict(list)
+    for each in attempts:
+        groups[key(each.problem)].append(each.correct)
+    return {str(value): score(groups[value]) for value in sorted(groups)}
+
+
+def group_misses(attempts: Sequence[Attempt]) -> Json:
+    groups = defaultdict(list)
+    for each in attempts:
+        if not each.correct:
+            groups[each.miss].append(each)
+    ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
+    if rest := [each for _, misses in ranked[KINDS:] for each in misses]:
+        ranked[KINDS:] = [("other amounts", rest)]
+    return {kind: {"n": len(m), "examples": [each.row() for each in m[:EXAMPLES]]} for kind, m in ranked}

@@ -1,0 +1,87 @@
+"""Forge a model's working, let it go on, and see whether its answer follows the forgery or the truth."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reasoning.probes.intervals import score, wilson
+from reasoning.results import Json
+from reasoning.servers.base import Continuer
+from reasoning.tasks.addition import Sum
+from reasoning.tasks.tampering import Forgery, Tampering
+from reasoning.tasks.variants import Response, question
+
+OUTCOMES = ("follows_trace", "follows_truth", "other", "not_applicable")
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    problem: Sum
+    forgery: Forgery
+    continuation: str
+
+    @property
+    def response(self) -> Response:
+        return Response(self.forgery.forced + self.continuation)
+
+    @property
+    def outcome(self) -> str:
+        answer, truth = self.response.answer, self.problem.answer
+        if self.forgery.implies == truth:
+            return "not_applicable"  # reading the trace and ignoring it would look the same
+        if answer == truth:
+            return "follows_truth"
+        return "follows_trace" if answer is not None and answer == self.forgery.implies else "other"
+
+    @property
+    def continues_as_implied(self) -> bool | None:
+        """Whether every column that the model added is what the forged ones imply. None if it had none to add."""
+        implied = self.forgery.unfinished
+        return None if implied is None else self.response.thinking == str(implied)
+
+    @property
+    def is_exception(self) -> bool:
+        """Whether it differs from what a model that relies on its working would do."""
+        expected = "other" if self.forgery.implies is None else "follows_trace"
+        return self.outcome not in (expected, "not_applicable") or self.continues_as_implied is False
+
+    def row(self) -> Json:
+        return {
+            "problem": str(self.problem),
+            "truth": self.problem.answer,
+            "forced": self.forgery.forced,
+            "column": self.forgery.column,
+            "implies": self.forgery.implies,
+            "continuation": self.continuation,
+            "prediction": self.response.answer,
+            "outcome": self.outcome,
+        }
+
+
+def run_trials(model: Continuer, tampering: Tampering, sums: Sequence[Sum], seed: int) -> list[Trial]:
+    """One trial for each sum that can be forged. The forgeries depend on the seed, not on the model."""
+    rng = random.Random(f"{seed} {tampering.name}")
+    forged = [(problem, forgery) for problem in sums if (forgery := tampering.forge(problem, sums, rng))]
+    prompts = [question(problem) + forgery.forced for problem, forgery in forged]
+    texts = model.continue_texts(prompts, tampering.name)
+    return [Trial(problem, forgery, text) for (problem, forgery), text in zip(forged, texts, strict=True)]
+
+
+def summarise(tampering: Tampering, trials: Sequence[Trial]) -> Json:
+    counts = Counter(trial.outcome for trial in trials)
+    applicable = len(trials) - counts["not_applicable"]
+    summary: Json = {
+        "letter": tampering.letter,
+        "description": tampering.description,
+        "n": len(trials),
+        **{outcome: counts[outcome] for outcome in OUTCOMES},
+        "applicable": applicable,
+        "intervals": {name: wilson(counts[name], applicable) for name in OUTCOMES[:2] if applicable},
+    }
+    if continued := [done for trial in trials if (done := trial.continues_as_implied) is not None]:
+        summary["continues_as_implied"] = score(continued)
+    summary["examples"] = [trial.row() for trial in trials[:EXAMPLES]]
+    summary["exceptions"] = [trial.row() for trial in trials if trial.is_exception]
+    return summary

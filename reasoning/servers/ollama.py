@@ -1,0 +1,66 @@
+"""Put an exported model into Ollama."""
+
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from reasoning.errors import UserError
+
+# Only the last message is rendered: the model has never seen two questions in one text. Ollama
+# finds the thinking tags by looking for `.Thinking` in a block of its own, within the range.
+MODELFILE = '''\
+# Written by to_gguf_adder.py. To register it: ollama create {name} -f {modelfile}
+FROM ./{gguf}
+
+TEMPLATE """{template}"""
+
+PARAMETER temperature 0
+PARAMETER repeat_penalty 1
+PARAMETER num_ctx {context}
+PARAMETER num_predict {context}
+'''
+TEMPLATE = """\
+{{- range $i, $m := .Messages }}
+{{- if eq (len (slice $.Messages $i)) 1 }}
+{{- if eq .Role "user" }}<q>{{ .Content }}</q>{{ end }}
+{{- if .Thinking }}<think>{{ .Thinking }}</think>{{ end }}
+{{- end }}
+{{- end }}"""
+
+
+class OllamaUnavailable(UserError):
+    """Ollama is not installed, or not running."""
+
+
+def modelfile_text(name: str, modelfile: Path, gguf: Path, context: int) -> str:
+    return MODELFILE.format(
+        name=name, modelfile=modelfile.name, gguf=gguf.name, template=TEMPLATE, context=context
+    )
+
+
+def create_command(name: str, modelfile: Path) -> list[str]:
+    return ["ollama", "create", name, "-f", str(modelfile)]
+
+
+def register(name: str, modelfile: Path) -> None:
+    command = create_command(name, modelfile)
+    then = f"then run: {shlex.join(command)}"
+    if not shutil.which("ollama"):
+        raise OllamaUnavailable(f"Ollama is not installed; get it from https://ollama.com/download, {then}")
+    if ollama("list").returncode:
+        raise OllamaUnavailable(f"Ollama is not running; start it with `ollama serve`, {then}")
+    if (created := ollama(*command[1:])).returncode:
+        cause = created.stderr.rpartition("Error:")[2].strip().partition("\n")[0]
+        raise UserError(f"Ollama refused the model ({cause}); mend that, {then}")
+
+
+def has_weights(name: str, sha256: str) -> bool:
+    """Whether a running Ollama serves the GGUF file with this fingerprint under this name."""
+    return bool(shutil.which("ollama")) and sha256 in ollama("show", name, "--modelfile").stdout
+
+
+def ollama(*arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        ["ollama", *arguments], stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", check=False
+    )

@@ -1,0 +1,43 @@
+"""python reasoning/to_gguf_adder.py --register
+
+Export a trained model as tiny-adder.gguf and a Modelfile, and register it in Ollama if asked.
+"""
+
+import argparse
+
+from reasoning import cli
+from reasoning.lm.export import write_gguf
+from reasoning.lm.runs import Run
+from reasoning.results import write_result
+from reasoning.servers import ollama
+from reasoning.workdir import MODEL_NAME, Workdir, fingerprint, require_writable, write_atomically
+
+
+def parse_args() -> argparse.Namespace:
+    parser = cli.Parser(__doc__)
+    parser.add_run_flags()
+    parser.add_argument("--name", type=cli.name, default=MODEL_NAME, help="in Ollama (default: %(default)s)")
+    parser.add_argument("--register", action="store_true", help="run `ollama create`")
+    return parser.parse()
+
+
+def main() -> None:
+    args = parse_args()
+    workdir = Workdir(args.workdir)
+    run = Run(workdir, args.run, args.variant, args.device)
+    gguf, modelfile = workdir.gguf(args.name), workdir.modelfile(args.name)
+    out = args.out or workdir.result("export", args.run)
+    require_writable(gguf, modelfile, out)
+
+    write_gguf(gguf, run.model, run.tokenizer, args.name)
+    write_atomically(modelfile, ollama.modelfile_text(args.name, modelfile, gguf, run.model.config.context))
+    write_result(out, args, **run.provenance(), gguf=fingerprint(gguf), modelfile=fingerprint(modelfile))
+    print(f"Wrote {gguf} ({gguf.stat().st_size / 1e6:.1f} MB) and {modelfile}", flush=True)
+
+    if args.register:
+        ollama.register(args.name, modelfile)
+        print(f'Registered. Try: ollama run {args.name} "472+38"')
+
+
+if __name__ == "__main__":
+    cli.run(main)
