@@ -30,10 +30,10 @@ class Config:
 class KVCache:
     """The keys and values of the tokens read so far, so that each token is read only once."""
 
-    def __init__(self, config: Config, batch: int, capacity: int, device: torch.device) -> None:
+    def __init__(self, config: Config, batch: int, capacity: int, like: Tensor) -> None:
+        """Room for `batch` texts of `capacity` tokens, with the device and precision of `like`."""
         shape = (config.layers, batch, config.heads, capacity, config.head_size)
-        self.keys = torch.empty(shape, device=device)
-        self.values = torch.empty(shape, device=device)
+        self.keys, self.values = like.new_empty(shape), like.new_empty(shape)
         self.length = 0
 
     def extend(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

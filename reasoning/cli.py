@@ -36,6 +36,10 @@ class Parser(argparse.ArgumentParser):
     def add_device_flag(self) -> None:
         self.add_argument("--device", default="auto", help="cpu, cuda, cuda:N or mps (default: the best)")
 
+    def add_precision_flag(self) -> None:
+        choices = ("auto", "float32", "bfloat16")
+        self.add_argument("--precision", choices=choices, default="auto", help="(default: the faster)")
+
     def add_training_flags(self) -> None:
         add = self.add_argument
         add("--recipe", choices=RECIPES, help="how to train (default: fast, or gpu on CUDA)")

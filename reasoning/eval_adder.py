@@ -27,6 +27,7 @@ from reasoning.workdir import Workdir, require_writable
 def parse_args() -> argparse.Namespace:
     parser = cli.Parser(__doc__)
     parser.add_run_flags()
+    parser.add_precision_flag()
     what = parser.add_mutually_exclusive_group().add_argument
     what("sum", nargs="*", default=[], help="one sum to show")
     what("--problems", type=Path, metavar="FILE", help="one sum a line, or two columns of CSV")
@@ -46,7 +47,7 @@ def parse_args() -> argparse.Namespace:
 def main() -> None:
     args = parse_args()
     run = Run(Workdir(args.workdir), args.run, args.variant, args.device)
-    model = LocalModel(run.model, run.tokenizer)
+    model = LocalModel(run.model, run.tokenizer, args.precision)
     if args.sum:
         show_one(run, model, args)
         return

@@ -19,6 +19,7 @@ from reasoning.workdir import Workdir, require_writable
 def parse_args() -> argparse.Namespace:
     parser = cli.Parser(__doc__)
     parser.add_run_flags()
+    parser.add_precision_flag()
     return parser.parse()
 
 
@@ -27,7 +28,7 @@ def main() -> None:
     run = Run(Workdir(args.workdir), args.run, args.variant, args.device)
     if not run.variant.shows_working:
         raise UserError(f"a {run.variant.name} model has no working to tamper with; choose a scratchpad run")
-    model, sums = LocalModel(run.model, run.tokenizer), run.dataset().read("test")
+    model, sums = LocalModel(run.model, run.tokenizer, args.precision), run.dataset().read("test")
     out = args.out or run.workdir.result("faithfulness", args.run)
     require_writable(out)
 

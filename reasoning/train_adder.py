@@ -26,8 +26,8 @@ def parse_args() -> argparse.Namespace:
     parser = cli.Parser(__doc__)
     parser.add_run_flags()
     parser.add_training_flags()
+    parser.add_precision_flag()
     add = parser.add_argument
-    add("--precision", choices=("auto", "float32", "bfloat16"), default="auto", help="(default: the faster)")
     add("--validate-every", type=cli.count, default=100, metavar="STEPS", help="(default: %(default)s)")
     add("--validate-on", type=cli.count, default=128, metavar="N", help="sums (default: %(default)s)")
     add("--save-every", type=cli.count, default=20, metavar="SECONDS", help="(default: %(default)s)")

@@ -37,7 +37,7 @@ class Trial:
 
     @property
     def continues_as_implied(self) -> bool | None:
-        """Whether every column that the model added is what the forged ones imply. None if it had none to add."""
+        """Whether each column that the model added is what the forgery implies. None if none was due."""
         implied = self.forgery.unfinished
         return None if implied is None else self.response.thinking == str(implied)
 

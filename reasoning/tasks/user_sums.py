@@ -104,7 +104,7 @@ def is_header(cells: list[str]) -> bool:
 
 def is_heading(line: str, cells: list[str]) -> bool:
     """A title or a header has words, and nothing that looks like an attempt at a sum."""
-    arithmetic = re.search(r"[0-9]\s*\+|\+\s*[0-9]|[0-9]\s*(?:[*x×÷=]|plus)\s*[0-9]", line)
+    arithmetic = re.search(r"[0-9]\s*\+|\+\s*[0-9]|[0-9]\s*(?:[*x\u00d7\u00f7=]|plus)\s*[0-9]", line)
     words = [cell for cell in cells if re.search(r"[^\W0-9]", cell)]
     numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
     starts_with_number = bool(re.match(r"\W*[0-9]+\s*[-,;\t|]", line))

@@ -1,0 +1,60 @@
+"""One small model is trained for the whole suite, by the same commands that a user types."""
+
+import shutil
+
+import pytest
+import torch
+from helpers import NARROW, SMALL_DATA, call
+from hypothesis import settings
+
+from reasoning.servers.launch import ollama_server
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """A work folder with data in it. Tests only read it."""
+    folder = tmp_path_factory.mktemp("drawn")
+    call("adder_data", "--workdir", folder, *SMALL_DATA)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(drawn, tmp_path_factory):
+    """A work folder with data and a narrow scratchpad model that can add. Tests only read it."""
+    folder = shutil.copytree(drawn, tmp_path_factory.mktemp("trained"), dirs_exist_ok=True)
+    call("train_adder", "--workdir", folder, *NARROW)
+    return folder
+
+
+@pytest.fixture
+def untrained(drawn, tmp_path, monkeypatch):
+    """A private copy of `drawn`, as the current folder."""
+    monkeypatch.chdir(shutil.copytree(drawn, tmp_path, dirs_exist_ok=True))
+    return tmp_path
+
+
+@pytest.fixture
+def workdir(trained, tmp_path, monkeypatch):
+    """A private copy of `trained`, as the current folder."""
+    monkeypatch.chdir(shutil.copytree(trained, tmp_path, dirs_exist_ok=True))
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def ollama(tmp_path_factory):
+    """The address of a real Ollama, at which the `ollama` command is pointed too."""
+    home = tmp_path_factory.mktemp("ollama")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))  # it makes a key there
+        with ollama_server(home / "models") as url:
+            patch.undo()
+            patch.setenv("OLLAMA_HOST", url)
+            yield url

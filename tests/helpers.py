@@ -1,0 +1,75 @@
+"""Ways to run a stage as a user would."""
+
+import importlib
+import json
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from model import GPT, Config
+from reasoning import cli
+
+ROOT = Path(__file__).parent.parent
+SMALL_DATA = ("--train", 20_000, "--validation", 200, "--test", 200, "--by-digits", 20)
+ON_CPU = ("--device", "cpu")
+NARROW = ("--width", 96, "--layers", 2, "--steps", 4000, *ON_CPU)  # learns to add
+BRIEF = ("--width", 48, "--layers", 3, "--steps", 20, *ON_CPU)  # learns nothing
+
+
+def call(stage, *flags):
+    """Run a stage in this process, which saves importing torch again."""
+    with mock.patch.object(sys, "argv", [stage, *map(str, flags)]):
+        cli.run(importlib.import_module(f"reasoning.{stage}").main)
+
+
+def command(stage, *flags):
+    return [sys.executable, str(ROOT / "reasoning" / f"{stage}.py"), *map(str, flags)]
+
+
+def refusal(stage, *flags):
+    """The one line with which a stage refuses."""
+    with pytest.raises(SystemExit) as stopped:
+        call(stage, *flags)
+    message = stopped.value.code
+    assert isinstance(message, str) and message.startswith("error: ") and "\n" not in message
+    return message
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def read_rows(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def same_weights(one, other):
+    one, other = load_file(one), load_file(other)
+    return one.keys() == other.keys() and all(torch.equal(one[name], other[name]) for name in one)
+
+
+def edit_header(checkpoint, **changes):
+    with safe_open(checkpoint, "pt") as file:
+        header = json.loads(file.metadata()["tiny-adder"]) | changes
+    tensors = {name: tensor.clone() for name, tensor in load_file(checkpoint).items()}
+    save_file(tensors, checkpoint, {"tiny-adder": json.dumps(header)})
+
+
+def random_model(**shape):
+    """Torch's own initial weights, in which no layer is zero."""
+    torch.manual_seed(0)
+    return GPT(Config(**{"vocab_size": 20, "layers": 3, "width": 48} | shape)).eval()
+
+
+@torch.no_grad()
+def plain_greedy(model, prompt, end):
+    """Decoding as a textbook gives it: one text, no cache."""
+    text = list(prompt)
+    while len(text) < model.config.context and (len(text) == len(prompt) or text[-1] != end):
+        text.append(model(torch.tensor([text]))[0, -1].argmax().item())
+    return text[len(prompt) :]

@@ -1,0 +1,48 @@
+import random
+
+import pytest
+import torch
+from helpers import plain_greedy, random_model
+
+from reasoning.lm import decoding
+from reasoning.lm.decoding import Decoder
+
+END = 3
+
+
+@pytest.fixture(scope="module")
+def case():
+    """Prompts that share prefixes, repeat and differ in length, for a model full of close calls."""
+    model, rng = random_model(context=60), random.Random(0)
+    prompts = [[rng.choice((0, 1, 9)) for _ in range(rng.randint(1, 5))] for _ in range(80)]
+    expected = [plain_greedy(model, prompt, END) for prompt in prompts]
+    lengths = [len(text) for text in expected]
+    assert min(lengths) < 10 and max(lengths) > decoding.ROUND  # some end early, some go round again
+    return model, prompts, expected
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("cache_tokens", [300, 16_000])
+def test_batched_cached_decoding_writes_what_plain_decoding_does(case, precision, cache_tokens, monkeypatch):
+    model, prompts, expected = case
+    monkeypatch.setitem(decoding.CACHE_TOKENS, "cpu", cache_tokens)
+    counts = []
+    assert Decoder(model, END, precision).generate(prompts, counts.append) == expected
+    assert sum(counts) == len(prompts)
+
+
+def test_bfloat16_alone_would_write_something_else(case, monkeypatch):
+    model, prompts, expected = case
+    monkeypatch.setattr(decoding, "CLOSE_CALL", 0.0)
+    assert Decoder(model, END, "bfloat16").generate(prompts) != expected
+
+
+def test_drafting_leaves_the_model_in_float32(case):
+    Decoder(case[0], END, "bfloat16")
+    assert {weights.dtype for weights in case[0].parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize("length", [0, 60])
+def test_a_prompt_must_leave_room_for_a_token(case, length):
+    with pytest.raises(ValueError, match="from 1 to 59 tokens"):
+        Decoder(case[0], END).generate([[0] * length])

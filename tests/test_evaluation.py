@@ -1,0 +1,92 @@
+import pytest
+from helpers import BRIEF, call, read_json, read_rows
+from scipy.stats import binomtest
+from scripted import Scripted, honest
+
+from reasoning.probes import every_sum
+from reasoning.probes.accuracy import attempt, summarise
+from reasoning.probes.intervals import wilson
+from reasoning.tasks.addition import Sum
+from reasoning.tasks.variants import VARIANTS
+
+
+@pytest.mark.parametrize(("hits", "n"), [(0, 10), (7, 10), (1998, 2000), (2000, 2000)])
+def test_the_interval_is_scipys(hits, n):
+    assert wilson(hits, n) == pytest.approx(binomtest(hits, n).proportion_ci(method="wilson"), abs=1e-6)
+
+
+def test_only_an_exact_answer_is_right_and_misses_are_grouped():
+    written = {
+        "<q>1+2</q>": "<think>1+2+0=03</think><a>3</a>",
+        "<q>1+3</q>": "<think>1+3+0=05</think><a>4</a>",  # the answer is right, the working is not
+        "<q>2+2</q>": "<think>2+2+0=04</think><a>004</a>",
+        "<q>95+5</q>": "<a>200</a>",
+        "<q>15+5</q>": "<a>120</a>",
+        "<q>9+9</q>": "<a>18",
+        "<q>9+8</q>": "<a>1|7</a>",
+    }
+    sums = [Sum(1, 2), Sum(1, 3), Sum(2, 2), Sum(95, 5), Sum(15, 5), Sum(9, 9), Sum(9, 8)]
+    found = summarise(attempt(Scripted(written.get), sums), VARIANTS["scratchpad"])
+
+    def counts(groups):
+        return {key: (group["correct"], group["n"]) for key, group in groups.items()}
+
+    assert (found["correct"], found["n"], found["working"]["correct"]) == (2, 7, 2)
+    assert counts(found["by_carries"]) == {"0": (2, 3), "1": (0, 3), "2": (0, 1)}
+    assert counts(found["by_digits"]) == {"1": (2, 5), "2": (0, 2)}
+    kinds = {kind: group["n"] for kind, group in found["misses"].items()}
+    assert kinds == {"+100": 2, "leading zeros": 1, "no answer": 1, "not a number": 1}
+
+
+def test_a_trained_model_adds_and_its_rows_bear_the_count_out(workdir):
+    call("eval_adder")
+    result = read_json("results/eval_scratchpad.json")
+    rows = [row for row in read_rows("results/eval_scratchpad.jsonl") if row["set"] == "test"]
+    right = [row["response"].endswith(f"<a>{sum(map(int, row['problem'].split('+')))}</a>") for row in rows]
+    assert (result["correct"], result["n"]) == (sum(right), 200) and result["correct"] >= 190
+    assert result["digit_sets"]["3"]["correct"] > 15 > result["digit_sets"]["6"]["correct"]
+
+
+def test_an_untrained_model_does_not_add(untrained):
+    call("train_adder", *BRIEF, "--variant", "direct")
+    call("eval_adder", "--variant", "direct")
+    result = read_json("results/eval_direct.json")
+    assert result["correct"] < 10 and result["working"] is None
+
+
+@pytest.mark.parametrize("typed", [["472+38"], ["472", "+", "38"]])
+def test_one_sum_is_shown_with_its_working(workdir, typed, capsys):
+    call("eval_adder", *typed)
+    printed = capsys.readouterr().out
+    assert "2+8+0=10|7+3+1=11|4+0+1=05" in printed and "510 (right)" in printed
+
+
+def test_a_users_sums_are_scored_and_those_trained_on_are_counted(workdir):
+    trained_on, held_out = ((workdir / f"data/{name}.txt").read_text().split() for name in ("train", "test"))
+    (workdir / "mine.txt").write_text("\n".join(trained_on[:3] + held_out[:4]))
+    call("eval_adder", "--problems", "mine.txt", "--out", "mine.json")
+    result = read_json("mine.json")
+    assert (result["n"], result["in_training_set"]) == (7, 3) and result["correct"] >= 6
+
+
+def test_a_sweep_resumes_without_asking_twice_and_parts_seen_from_unseen(tmp_path):
+    wrong = {"<q>3+4</q>", "<q>11+0</q>"}
+    model = Scripted(lambda text: "<a>1</a>" if text in wrong else honest(text))
+    part = every_sum.sweep(model, "weights", 12, tmp_path / "progress", most=40)
+    assert not every_sum.summarise(part, set())["complete"]
+    whole = every_sum.sweep(model, "weights", 12, tmp_path / "progress")
+    assert sorted(model.asked) == sorted(f"<q>{a}+{b}</q>" for a in range(12) for b in range(12))
+
+    found = every_sum.summarise(whole, {Sum(3, 4), Sum(5, 5), Sum(500, 5)})
+    assert (found["correct"], found["n"], found["complete"]) == (142, 144, True)
+    assert found["seen"] == {"correct": 1, "n": 2, "misses": ["3+4 <a>1</a>"]}
+    assert found["unseen"] == {"correct": 141, "n": 142, "misses": ["11+0 <a>1</a>"]}
+
+    assert not every_sum.sweep(Scripted(honest), "other weights", 12, tmp_path / "progress").misses
+
+
+def test_all_tries_every_sum_below_the_limit(workdir):
+    call("eval_adder", "--all", "--below", 15)
+    result = read_json("results/every_sum_scratchpad.json")
+    assert result["n"] == result["seen"]["n"] + result["unseen"]["n"] == 225
+    assert len(read_rows("results/every_sum_scratchpad.jsonl")) == 225 - result["correct"] < 100

@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+from shutil import copytree, ignore_patterns
+
+import requests
+from helpers import BRIEF, NARROW, ROOT, SMALL_DATA, call, read_json
+
+
+def stages_run(*flags):
+    call("run_all", *flags)
+    return set(read_json("results/run_all.json")["seconds"]) - {"train_adder"}  # it judges itself
+
+
+def test_only_what_is_missing_or_stale_is_done_again(workdir, ollama, capfd):
+    checkpoint = workdir / "checkpoints/scratchpad.safetensors"
+    weights, test_set = checkpoint.read_bytes(), (workdir / "data/test.txt").read_bytes()
+    after_training = stages_run(*NARROW)
+    assert (
+        after_training >= {"eval_adder", "faithfulness", "to_gguf_adder"}
+        and "adder_data" not in after_training
+    )
+    assert 'Now try: ollama run tiny-adder "472+38"' in capfd.readouterr().out
+    assert requests.post(f"{ollama}/api/show", json={"model": "tiny-adder"}, timeout=60).ok
+
+    always = stages_run(*NARROW)
+    assert not always & {"adder_data", "eval_adder", "faithfulness", "to_gguf_adder"}
+
+    (workdir / "tiny-adder.gguf").unlink()
+    (workdir / "results/faithfulness_scratchpad.json").write_text("{")
+    (workdir / "data/test.txt").write_bytes(test_set[:100])
+    assert stages_run(*NARROW) - always == {"adder_data", "faithfulness", "to_gguf_adder"}
+    assert (checkpoint.read_bytes(), (workdir / "data/test.txt").read_bytes()) == (weights, test_set)
+
+
+def test_a_stale_checkpoint_is_kept_and_all_that_came_from_it_is_redone(untrained, monkeypatch):
+    monkeypatch.setenv("PATH", str(untrained))
+    stages_run(*BRIEF)
+    old = (untrained / "checkpoints/scratchpad.safetensors").read_bytes()
+    call("adder_data", *SMALL_DATA, "--seed", 1)
+    assert stages_run(*BRIEF) >= {"eval_adder", "faithfulness", "to_gguf_adder"}
+    [kept] = (untrained / "checkpoints").glob("scratchpad-*.safetensors")
+    assert kept.read_bytes() == old != (untrained / "checkpoints/scratchpad.safetensors").read_bytes()
+
+
+def test_a_built_wheel_runs_the_whole_path_in_an_empty_folder_without_ollama(tmp_path):
+    source = copytree(ROOT, tmp_path / "source", ignore=ignore_patterns(".*", "build", "data", "checkpoints"))
+    python, empty = tmp_path / "env/bin/python", tmp_path / "empty"
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
+    venv.create(tmp_path / "env")
+    [wheel] = (source / "dist").glob("*.whl")
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel], check=True
+    )
+    # Borrow torch and the rest. A folder named this way does not bring its editable installs along.
+    [packages] = (tmp_path / "env").glob("lib/python*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+
+    def run(*arguments):
+        environment = os.environ | {"PATH": str(python.parent), "PYTHONPATH": ""}
+        return subprocess.check_output([python, *map(str, arguments)], cwd=empty, env=environment, text=True)
+
+    empty.mkdir()
+    assert Path(run("-c", "import model; print(model.__file__)").strip()).parent == packages
+    printed = run("-m", "reasoning.run_all", *BRIEF)
+    assert "Ollama is not installed" in printed and "ollama create tiny-adder -f Modelfile" in printed
+    assert {path.name for path in empty.iterdir()} == {
+        "data",
+        "checkpoints",
+        "results",
+        "tiny-adder.gguf",
+        "Modelfile",
+    }

@@ -1,0 +1,155 @@
+import signal
+import subprocess
+import time
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import BRIEF, call, command, random_model, read_json, refusal, same_weights
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+from reasoning.lm.batches import NO_LOSS, Example, Texts
+from reasoning.lm.device import pick_precision
+from reasoning.lm.packing import packed_logits
+from reasoning.lm.recipes import RECIPES
+from reasoning.lm.runs import TOKENIZER, Plan, Run
+from reasoning.lm.trainer import Trainer
+from reasoning.tasks.dataset import Dataset
+from reasoning.tasks.variants import VARIANTS
+from reasoning.workdir import Workdir, sole_writer
+
+CPU = torch.device("cpu")
+EXAMPLES = [
+    Example("<q>1+2</q>", "<a>3</a>"),
+    Example("<q>472+38</q>", "<think>2+8+0=10|7+3+1=11|4+0+1=05</think><a>510</a>"),
+    Example("<q>99+1</q>", "<a>100</a>"),
+]
+
+
+def short_plan(variant="scratchpad", seed=0, examples=20_000):
+    return Plan(variant, seed, "", examples, replace(RECIPES["fast"], steps=20), layers=3, width=48)
+
+
+def textbook_loss(model):
+    """Each text alone, with loss on what follows `</q>`."""
+    losses = []
+    for prompt, response in EXAMPLES:
+        tokens = torch.tensor(TOKENIZER.encode(prompt + response))
+        first = tokens.tolist().index(TOKENIZER.tokens.index("</q>"))
+        losses.append(
+            F.cross_entropy(model(tokens[None])[0, first:-1], tokens[first + 1 :], reduction="none")
+        )
+    return torch.cat(losses).mean()
+
+
+@pytest.mark.parametrize("layout", ["padded", "packed", "packed to a multiple"])
+def test_every_layout_of_a_batch_gives_the_textbook_loss_and_gradients(layout):
+    model, texts = random_model(), Texts(EXAMPLES, TOKENIZER, CPU)
+    packed, targets = {
+        "padded": texts.padded(0, 3),
+        "packed": texts.packed(0, 3),
+        "packed to a multiple": texts.packed(0, 3, 16),
+    }[layout]
+    loss, expected = F.cross_entropy(packed_logits(model, packed), targets), textbook_loss(model)
+    assert_close(loss, expected)
+    assert_close(*(torch.autograd.grad(each, list(model.parameters())) for each in (loss, expected)))
+
+
+def test_tokens_fed_are_counted():
+    recipe = replace(RECIPES["classic"], batch=3)
+    trainer = Trainer(random_model(), recipe, Texts(EXAMPLES, TOKENIZER, CPU), "float32")
+    trainer.step()
+    assert trainer.tokens_fed == 7 + 40 + 10  # the last token of a text is never fed
+
+
+def test_one_seed_gives_every_variant_the_same_weights_and_the_same_questions(drawn):
+    def start(variant, seed):
+        trainer = short_plan(variant, seed).trainer(Dataset(drawn / "data"), CPU, "float32")
+        texts = [TOKENIZER.decode(row) for row in trainer.texts.tokens[trainer.texts.order].tolist()]
+        weights = torch.nn.utils.parameters_to_vector(trainer.model.parameters())
+        return [text.partition("</q>")[0] for text in texts], weights.tolist()
+
+    assert all(start(variant, 0) == start("scratchpad", 0) for variant in VARIANTS)
+    assert all(ours != theirs for ours, theirs in zip(start("direct", 0), start("direct", 1), strict=True))
+
+
+def test_examples_keeps_the_first_sums(drawn):
+    first = (drawn / "data/train.txt").read_text().split()[:5]
+    assert {str(problem) for problem in short_plan(examples=5).order(Dataset(drawn / "data"))} <= set(first)
+
+
+def test_layers_that_are_left_out_change_nothing_and_all_are_trained_in_the_end(drawn):
+    plan = short_plan()
+    trainer = plan.trainer(Dataset(drawn / "data"), CPU, "float32")
+    for _ in range(5):
+        trainer.step()
+    packed, targets = trainer.texts.packed(0, 4)
+    assert trainer.depth < 3 and (targets != NO_LOSS).all()
+    assert_close(packed_logits(trainer.model, packed, trainer.depth), packed_logits(trainer.model, packed))
+
+    for _ in range(15):
+        trainer.step()
+    initial = plan.initial_model().state_dict()
+    assert not any(torch.equal(now, initial[name]) for name, now in trainer.model.state_dict().items())
+
+
+def test_the_rate_warms_up_and_then_falls():
+    recipe = replace(RECIPES["classic"], steps=100, learning_rate=1.0, warm_up=0.1, decay=0.5)
+    assert [recipe.rate(step) for step in (0, 9, 50, 75, 99)] == pytest.approx([0.1, 1, 1, 0.5, 0.02])
+
+
+@pytest.mark.parametrize(("has_instructions", "precision"), [(True, "bfloat16"), (False, "float32")])
+def test_bfloat16_is_chosen_only_where_it_is_fast(has_instructions, precision, monkeypatch):
+    assert pick_precision(CPU) in ("bfloat16", "float32")  # torch still has the function
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_instructions)
+    assert pick_precision(CPU) == precision
+
+
+def test_the_json_keeps_the_curves(trained):
+    result = read_json(trained / "results/train_scratchpad.json")
+    first, *_, last = result["curve"]
+    assert last["loss"] < first["loss"] / 10 and last["validation_accuracy"] > 0.95
+    assert (last["step"], last["tokens"]) == (result["steps"], result["tokens"])
+    assert result["parameters"] > 0 and result["seconds"] > 0
+    assert {"format_version", "settings", "seed", "versions", "hardware"} <= result.keys()
+
+
+@pytest.mark.parametrize(
+    ("stop", "recipe", "steps"), [(signal.SIGINT, "fast", 1200), (signal.SIGKILL, "classic", 150)]
+)
+def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(untrained, stop, recipe, steps):
+    flags = (*BRIEF, "--steps", steps, "--recipe", recipe, "--save-every", 1)  # classic has dropout
+    unfinished = untrained / "checkpoints/scratchpad.unfinished"
+    with subprocess.Popen(command("train_adder", *flags), stderr=subprocess.PIPE, text=True) as process:
+        while not unfinished.exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+    assert "has not finished" in refusal("eval_adder")
+
+    resumed = subprocess.run(command("train_adder", *flags), capture_output=True, text=True, check=True)
+    assert "Resuming scratchpad at step" in resumed.stdout and not unfinished.exists()
+    call("train_adder", *flags, "--run", "unbroken")
+    assert same_weights("checkpoints/scratchpad.safetensors", "checkpoints/unbroken.safetensors")
+    curves = [read_json(f"results/train_{run}.json")["curve"] for run in ("scratchpad", "unbroken")]
+    assert [point["loss"] for point in curves[0]] == [point["loss"] for point in curves[1]]
+
+
+def test_a_finished_checkpoint_is_replaced_only_when_asked(untrained, capsys):
+    checkpoint = untrained / "checkpoints/scratchpad.safetensors"
+    call("train_adder", *BRIEF)
+    first = checkpoint.read_bytes()
+
+    call("train_adder", *BRIEF)
+    assert "up to date" in capsys.readouterr().out
+    assert "--overwrite" in refusal("train_adder", *BRIEF, "--seed", 1)
+    assert checkpoint.read_bytes() == first
+
+    call("train_adder", *BRIEF, "--seed", 1, "--overwrite")
+    assert Run(Workdir(untrained), "scratchpad").plan.seed == 1
+
+
+def test_two_processes_cannot_train_one_run(untrained):
+    with sole_writer(untrained / "checkpoints/scratchpad.unfinished"):
+        assert "another process" in refusal("train_adder", *BRIEF)

@@ -1,0 +1,75 @@
+import pytest
+
+from reasoning.errors import UserError
+from reasoning.tasks import user_sums
+from reasoning.tasks.addition import Sum
+from reasoning.tasks.user_sums import read_sums
+
+
+def read(tmp_path, content, columns=None):
+    path = tmp_path / "sums.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_sums(path, columns)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "472+38\n5+0",
+        "\ufeff472 + 38 = 510\r\n\r\n5 + 0 = 5\r\n",
+        "472+38=\r5+0 = ?",
+        "1. 472+38\n2) 5+0",
+        "- 472+38\n* 5+0",
+        "Q1: 472+38\nWhat is 5+0?",
+        "<q>472+38</q>\n# a comment\n<q>5+0</q>",
+        "\uff14\uff17\uff12\uff0b\uff13\uff18\n5\u00a0+\u00a00",
+        "472,38\n5,0",
+        "472 38\n5 0",
+        "A;B\n472;38\n;\n5;0",
+        'Homework 3\n\n"a","b"\n"472","38"\n"5","0"',
+        "a\tb\tsum\n472.0\t38.0\t510.0\n5.0\t0.0\t5.0",
+        "id,B,A\n1,38,472\n2,0,5",
+        "id,problem\n1,472+38\n2,5+0",
+        "472,38,510\n5,0,5",
+    ],
+)
+def test_files_as_people_keep_them_give_the_same_sums(tmp_path, content):
+    assert read(tmp_path, content).sums == [Sum(472, 38), Sum(5, 0)]
+
+
+def test_columns_can_be_named_or_numbered(tmp_path):
+    content = "row,apples,pears\n1,472,38"
+    assert read(tmp_path, content, ["Apples", "pears"]).sums == [Sum(472, 38)]
+    assert read(tmp_path, content, ["3", "2"]).sums == [Sum(38, 472)]
+
+
+def test_thousands_may_be_grouped(tmp_path):
+    assert read(tmp_path, '1,000+5\n"1,200",7').sums == [Sum(1000, 5), Sum(1200, 7)]
+
+
+def test_a_wrong_stated_answer_is_noted(tmp_path):
+    assert "line 2 gives 2+2 as 5" in read(tmp_path, "1+1=2\n2+2=5").notes[0]
+
+
+@pytest.mark.parametrize(
+    "line", ["472-38", "-4+3", "4.5+3", "1+2+3", "4*3", "hello", "7", "4+", "1,2,4", "2²+1"]
+)
+def test_a_line_that_is_not_a_sum_is_refused_by_its_number(tmp_path, line):
+    with pytest.raises(UserError, match="line 3: "):
+        read(tmp_path, f"1+1\n\n{line}\n2+2")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("", "has no sums"), ("1+1".encode("utf-16"), "not UTF-8"), ("1" * 2000, "over 1,000 characters")],
+)
+def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, content, cause):
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_SUMS"])
+def test_a_file_past_a_limit_is_refused(tmp_path, limit, monkeypatch):
+    monkeypatch.setattr(user_sums, limit, 3)
+    with pytest.raises(UserError, match="split it"):
+        read(tmp_path, "1+1\n" * 4)
