@@ -30,10 +30,10 @@ class Config:
 class KVCache:
     """The keys and values of the tokens read so far, so that each token is read only once."""
 
-    def __init__(self, config: Config, batch: int, capacity: int, like: Tensor) -> None:
-        """Room for `batch` texts of `capacity` tokens, with the device and precision of `like`."""
+    def __init__(self, config: Config, batch: int, capacity: int, device: torch.device) -> None:
         shape = (config.layers, batch, config.heads, capacity, config.head_size)
-        self.keys, self.values = like.new_empty(shape), like.new_empty(shape)
+        self.keys = torch.empty(shape, device=device)
+        self.values = torch.empty(shape, device=device)
         self.length = 0
 
     def extend(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,22 +70,24 @@ class Block(nn.Module):
         """Each position's query, key and value: (..., width) -> (..., 3 * width)."""
         return self.qkv(self.attention_norm(x))
 
+    @torch.autocast("cpu", enabled=False)  # there, attention takes several times as long in bfloat16
     def attend(self, qkv: Tensor, cache: KVCache | None = None, layer: int = 0) -> Tensor:
         """Let each position read those up to it: (batch, time, 3 * width) -> (batch, time, width).
 
         This is the only step in which positions meet.
         """
-        # each (batch, heads, time, head_size)
-        q, k, v = (t.transpose(1, 2) for t in qkv.unflatten(2, (3, self.config.heads, -1)).unbind(2))
+        qkv = (qkv.float() if qkv.is_cpu else qkv).unflatten(2, (3, self.config.heads, -1))
+        q, k, v = (t.transpose(1, 2) for t in qkv.unbind(2))  # each (batch, heads, time, head_size)
         if cache is not None:
             k, v = cache.extend(layer, k, v)
 
         new, past = q.size(2), k.size(2) - q.size(2)
-        mask = None
-        if past and new > 1:  # `is_causal` would line the queries up with the oldest keys
-            mask = torch.ones(new, past + new, dtype=torch.bool, device=q.device).tril(past)
-        dropout = self.config.dropout if self.training else 0.0
-        read = F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal=not past)
+        if past and new == 1:  # for one query, the plain formula is quicker than torch's kernel
+            read = (q @ k.mT / self.config.head_size**0.5).softmax(-1) @ v
+        else:  # after a cache, `is_causal` would line the queries up with the oldest keys
+            mask = q.new_ones(new, past + new, dtype=torch.bool).tril(past) if past else None
+            dropout = self.config.dropout if self.training else 0.0
+            read = F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal=not past)
         return read.transpose(1, 2).flatten(2)
 
     def digest(self, x: Tensor, read: Tensor) -> Tensor:

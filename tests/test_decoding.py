@@ -6,6 +6,9 @@ from helpers import plain_greedy, random_model
 
 from reasoning.lm import decoding
 from reasoning.lm.decoding import Decoder
+from reasoning.lm.runs import TOKENIZER, Run
+from reasoning.servers.local import GuessingModel, LocalModel
+from reasoning.workdir import Workdir
 
 END = 3
 
@@ -46,3 +49,26 @@ def test_drafting_leaves_the_model_in_float32(case):
 def test_a_prompt_must_leave_room_for_a_token(case, length):
     with pytest.raises(ValueError, match="from 1 to 59 tokens"):
         Decoder(case[0], END).generate([[0] * length])
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_guess_is_confirmed_only_if_the_model_would_write_it(trained, precision):
+    run = Run(Workdir(trained), "scratchpad")
+    decoder = Decoder(run.model, TOKENIZER.end, precision)
+    prompts = [TOKENIZER.encode(f"<q>{problem}</q>") for problem in run.dataset().read("validation")]
+    written = decoder.generate(prompts)
+    assert sum(decoder.would_write(prompts, written)) > 180
+
+    rng = random.Random(0)
+    changed = [list(text) for text in written]
+    for text in changed:
+        at = rng.randrange(len(text))
+        text[at] = (text[at] + rng.randint(1, 19)) % 20
+    for guesses in (changed, [text[:-1] for text in written], [text * 2 for text in written]):
+        assert not any(decoder.would_write(prompts, guesses))
+
+
+def test_the_right_answer_as_a_guess_never_stands_in_for_a_wrong_one():
+    model = LocalModel(random_model(context=60), TOKENIZER)
+    guessing = GuessingModel(model, lambda text: "<a>2</a>")
+    assert guessing.continue_texts(["<q>1+1</q>"]) == model.continue_texts(["<q>1+1</q>"]) != ["<a>2</a>"]

@@ -23,7 +23,7 @@ def test_a_token_changes_what_follows_it_and_nothing_before():
 @torch.no_grad()
 def test_reading_in_pieces_through_the_cache_gives_the_same_logits(pieces):
     model, tokens = random_model(), torch.randint(20, (3, 12))
-    cache = KVCache(model.config, 3, 12, model.head.weight)
+    cache = KVCache(model.config, 3, 12, tokens.device)
     assert_close(torch.cat([model(piece, cache) for piece in tokens.split(pieces, 1)], 1), model(tokens))
 
 

@@ -1,19 +1,24 @@
 """Greedy decoding of many prompts at once."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from model import GPT, KVCache
-from reasoning.lm.packing import Packed, packed_logits
+from reasoning.lm.packing import packed_logits, share_prefixes
 
 ROUND = 40  # new tokens that a cache has room for; the few texts that need more go round again
 CACHE_TOKENS = {"cpu": 16_000, "mps": 16_000, "cuda": 400_000}  # at 18 kB each, this bounds memory
+CHECK_TOKENS = {"cpu": 1_000, "mps": 16_000, "cuda": 200_000}  # few enough to stay in a CPU's cache
 CLOSE_CALL = 0.5  # a lead in logits that bfloat16's rounding cannot have made; docs/speed.md measures that
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -50,6 +55,32 @@ class Decoder:
         self._write(self.model, waiting, finished)
         return [texts[tuple(prompt)].tokens[len(prompt) :] for prompt in prompts]
 
+    @torch.inference_mode()
+    def would_write(self, prompts: Sequence[list[int]], guesses: Sequence[list[int]]) -> list[bool]:
+        """For each guess, whether `generate` would surely write just that.
+
+        It would if every token of the guess is the model's clear first choice after those before it.
+        One pass shows that, with no cache to keep, and so in about half the time that writing takes.
+        """
+        model, device = self.draft or self.model, self.model.head.weight.device
+        by_shape = defaultdict(list)
+        for at, (prompt, guess) in enumerate(zip(prompts, guesses, strict=True)):
+            ends_once = self.end in guess[-1:] and self.end not in guess[:-1]
+            if ends_once and len(prompt) + len(guess) <= model.config.context:
+                by_shape[len(prompt) + len(guess), len(guess)].append(at)
+
+        sure = [False] * len(prompts)
+        for (length, guessed), places in by_shape.items():
+            for batch in in_parts(places, CHECK_TOKENS[device.type] // length):
+                texts = torch.tensor([prompts[at] + guesses[at] for at in batch], device=device)
+                with torch.autocast(device.type, torch.bfloat16, enabled=model is self.draft):
+                    logits = packed_logits(model, share_prefixes(texts[:, :-1], guessed))
+                token, lead = first_choice(logits.view(len(batch), guessed, -1))
+                agreed = ((token == texts[:, -guessed:]) & (lead >= CLOSE_CALL)).all(1)
+                for at, verdict in zip(batch, agreed.tolist(), strict=True):
+                    sure[at] = verdict
+        return sure
+
     def _write(self, model: GPT, waiting: list[Text], finished: Callable[[int], object]) -> None:
         """Take each text to its end; a draft is not taken on past a round in which it was doubted."""
         context, device = model.config.context, model.head.weight.device
@@ -77,24 +108,32 @@ def batches(texts: list[Text], cache_tokens: int) -> Iterator[list[Text]]:
     """Texts of one length need no padding. Sorted, those that share a prefix stand together."""
     in_order = sorted(texts, key=lambda text: (len(text.tokens), text.tokens))
     for length, same in groupby(in_order, key=lambda text: len(text.tokens)):
-        group = list(same)
-        parts = -(-len(group) * (length + ROUND) // cache_tokens)
-        for part in range(parts):
-            yield group[part * len(group) // parts : (part + 1) * len(group) // parts]
+        yield from in_parts(list(same), cache_tokens // (length + ROUND))
+
+
+def in_parts(items: list[T], most: int) -> Iterator[list[T]]:
+    """As few parts as hold `most` each, and of even size."""
+    parts = -(-len(items) // most)
+    for part in range(parts):
+        yield items[part * len(items) // parts : (part + 1) * len(items) // parts]
+
+
+def first_choice(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The likeliest token, and its lead over the next."""
+    best, second = logits.topk(2).values.unbind(-1)
+    return logits.argmax(-1), best - second
 
 
 def extend(model: GPT, texts: list[Text], end: int, most: int) -> None:
     """Append up to `most` tokens to each of these texts of one length."""
-    like = model.head.weight
-    prompts = torch.tensor([text.tokens for text in texts], device=like.device)
-    cache = KVCache(model.config, len(texts), prompts.size(1) + most, like)
+    prompts = torch.tensor([text.tokens for text in texts], device=model.head.weight.device)
+    cache = KVCache(model.config, len(texts), prompts.size(1) + most, prompts.device)
     logits = packed_logits(model, share_prefixes(prompts), cache=cache)
 
     texts = list(texts)  # those still being written, in the order of the cache's rows
     for written in range(1, most + 1):
-        best, second = logits.topk(2).values.unbind(-1)
-        choices = zip(texts, logits.argmax(-1).tolist(), (best - second).tolist(), strict=True)
-        for text, token, lead in choices:
+        tokens, leads = first_choice(logits)
+        for text, token, lead in zip(texts, tokens.tolist(), leads.tolist(), strict=True):
             if lead < CLOSE_CALL and text.doubted is None:
                 text.doubted = len(text.tokens)
             text.tokens.append(token)
@@ -102,15 +141,6 @@ def extend(model: GPT, texts: list[Text], end: int, most: int) -> None:
         if not texts or written == most:
             return
         logits = model(prompts.new_tensor([text.tokens[-1:] for text in texts]), cache)[:, 0]
-
-
-def share_prefixes(tokens: Tensor) -> Packed:
-    """Compute a cell only where its row has parted from the row above; want each row's last."""
-    new = torch.ones_like(tokens, dtype=torch.bool)  # (rows, time)
-    new[1:] = (tokens[1:] != tokens[:-1]).cumsum(1) > 0
-    place = new.flatten().cumsum(0).view_as(new) - 1
-    source = (place * new).cpu().cummax(0).values.to(tokens.device)  # the nearest new cell above
-    return Packed(tokens, new.flatten().nonzero()[:, 0], source.flatten(), source[:, -1])
 
 
 def drop_ended(texts: list[Text], cache: KVCache, end: int) -> None:

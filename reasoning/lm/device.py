@@ -1,5 +1,7 @@
 """Where to compute, and in what precision."""
 
+import ctypes
+import platform
 import re
 
 import torch
@@ -19,7 +21,16 @@ def pick_device(name: str = "auto") -> torch.device:
     device = torch.device(wanted)
     if device.type == "cuda":
         torch.cuda.set_device(device)  # streams and graphs belong to the current device
+    keep_freed_memory()
     return device
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing back, after every step, the memory that the next step must fault in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def pick_precision(device: torch.device, name: str = "auto") -> str:

@@ -6,6 +6,7 @@ plain list of the cells that matter: none of the padding, and a prefix that rows
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from model import GPT, KVCache
@@ -41,3 +42,12 @@ def packed_logits(
     if cache is not None:
         cache.length = time
     return model.predict(x)
+
+
+def share_prefixes(tokens: Tensor, last: int = 1) -> Packed:
+    """Compute a cell only where its row has parted from the row above; want each row's `last` cells."""
+    new = torch.ones_like(tokens, dtype=torch.bool)  # (rows, time)
+    new[1:] = (tokens[1:] != tokens[:-1]).cumsum(1) > 0
+    place = new.flatten().cumsum(0).view_as(new) - 1
+    source = (place * new).cpu().cummax(0).values.to(tokens.device)  # the nearest new cell above
+    return Packed(tokens, new.flatten().nonzero()[:, 0], source.flatten(), source[:, -last:].flatten())

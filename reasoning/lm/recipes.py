@@ -30,6 +30,7 @@ class Recipe:
     clip: float | None = None  # the greatest norm of a gradient
     dropout: float = 0.0
     length_weight: float = 1.0  # each further digit of an operand makes a sum this much likelier
+    balance: float = 0.0  # 0 draws each kind of sum as often as the data has it, and 1 all kinds alike
     shallow_layers: int = 0  # only this many of the lowest layers are trained...
     shallow_share: float = 0.0  # ...for this share of the steps
     start: Start = Start()

@@ -43,15 +43,18 @@ class Plan:
     def from_json(cls, plan: dict[str, Any]) -> "Plan":
         recipe = plan["recipe"]
         recipe = recipe | {"betas": tuple(recipe["betas"]), "start": Start(**recipe["start"])}
-        return cls(**plan | {"recipe": Recipe(**recipe)})
+        fields: dict[str, Any] = plan | {"recipe": Recipe(**recipe)}
+        return cls(**fields)
 
     def training_set(self, dataset: Dataset) -> list[Sum]:
         return dataset.read("train", self.examples)
 
     def order(self, dataset: Dataset) -> list[Sum]:
         """Every sum that the run is fed, in order."""
-        count = self.recipe.steps * self.recipe.batch
-        return training_order(self.training_set(dataset), count, self.seed, self.recipe.length_weight)
+        recipe, sums = self.recipe, self.training_set(dataset)
+        return training_order(
+            sums, recipe.steps * recipe.batch, self.seed, recipe.length_weight, recipe.balance
+        )
 
     def texts(self, sums: list[Sum], device: torch.device) -> Texts:
         variant = VARIANTS[self.variant]

@@ -1,6 +1,6 @@
 """Continue texts with a checkpoint, in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from model import GPT
 from reasoning.lm.decoding import Decoder
@@ -22,3 +22,18 @@ class LocalModel:
             with progress_bar(len(texts), 0, "text", label) as bar:
                 written = self.decoder.generate(prompts, bar.update)
         return [self.tokenizer.decode(tokens) for tokens in written]
+
+
+class GuessingModel:
+    """Gives the same texts as `model`, and gives them sooner where `guess` foretells them."""
+
+    def __init__(self, model: LocalModel, guess: Callable[[str], str]) -> None:
+        self.model, self.guess = model, guess
+
+    def continue_texts(self, texts: Sequence[str], label: str | None = None) -> list[str]:
+        written = {text: self.guess(text) for text in texts}
+        encode = self.model.tokenizer.encode
+        sure = self.model.decoder.would_write([*map(encode, written)], [*map(encode, written.values())])
+        rest = [text for text, confirmed in zip(written, sure, strict=True) if not confirmed]
+        written.update(zip(rest, self.model.continue_texts(rest, label), strict=True))
+        return [written[text] for text in texts]
