@@ -7,10 +7,12 @@ import torch
 from helpers import NARROW, SMALL_DATA, call
 from hypothesis import settings
 
+from reasoning.lm.device import pick_device
 from reasoning.servers.launch import ollama_server
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
+pick_device("cpu")  # before torch starts its threads, as in a stage's own process
 
 
 def pytest_runtest_setup(item):

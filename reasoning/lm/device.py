@@ -22,6 +22,9 @@ def pick_device(name: str = "auto") -> torch.device:
     if device.type == "cuda":
         torch.cuda.set_device(device)  # streams and graphs belong to the current device
     keep_freed_memory()
+    # Numbers below 1e-38 abound once a model is sure, and a CPU is very slow at them. Threads that
+    # start later inherit this setting, so pick the device before computing anything.
+    torch.set_flush_denormal(True)
     return device
 
 

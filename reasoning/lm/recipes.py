@@ -52,15 +52,16 @@ class Recipe:
 
 
 FAST = Recipe(
-    steps=1100,
+    steps=1550,
     steps_without_working=8000,
-    batch=6,
-    learning_rate=6e-4,
+    batch=4,
+    learning_rate=5e-4,
     betas=(0.85, 0.98),
     warm_up=0.05,
     decay=0.95,
     clip=1.0,
     length_weight=2.0,
+    balance=0.5,
     shallow_layers=2,
     shallow_share=0.9,
     start=Start(

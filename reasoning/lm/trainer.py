@@ -69,7 +69,8 @@ class Trainer:
         loss = F.cross_entropy(logits.float(), batch.targets)
         loss.backward()
         if self.recipe.clip:
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
+            # A fused optimiser divides by `grad_scale` as it reads, which saves clipping a pass.
+            self.optimizer.grad_scale = (gradient_norm(self.model) / self.recipe.clip).clamp(min=1)  # type: ignore[attr-defined]
         self.optimizer.step()
         return loss.detach()
 
@@ -107,3 +108,10 @@ class Trainer:
                 _, index, name = key.split(".")
                 moments.setdefault(int(index), {})[name] = tensor.clone()
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+
+
+def gradient_norm(model: GPT) -> Tensor:
+    gradients = [weights.grad.flatten() for weights in model.parameters() if weights.grad is not None]
+    if gradients[0].is_cpu:  # where a dot product takes a third of the time of a norm
+        return torch.stack([gradient @ gradient for gradient in gradients]).sum().sqrt()
+    return torch.nn.utils.get_total_norm(gradients)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from reasoning.tasks.addition import Sum
 
-Kind = tuple[tuple[int, int], tuple[int, ...]]
+Kind = tuple[tuple[int, int], tuple[int, ...], bool]
 
 
 def training_order(
@@ -24,6 +24,10 @@ def training_order(
 
 
 def kind(problem: Sum) -> Kind:
-    """The operands' lengths, and which columns carry. Some kinds, such as 996+9, are very rare."""
+    """The operands' lengths; whether each column's digits make under, just or over 9; and whether it is 0+0.
+
+    A column that makes 9 passes on any carry that it is given. Some kinds, such as 996+9, are very rare.
+    """
     a, b = problem
-    return problem.lengths, tuple([a % unit + b % unit >= unit for unit in (10, 100, 1000)])
+    columns = [a // unit % 10 + b // unit % 10 for unit in (1, 10, 100)]
+    return problem.lengths, tuple([(total > 9) - (total < 9) for total in columns]), a + b == 0

@@ -14,6 +14,7 @@ DIGIT_SETS = {digits: f"digits_{digits}" for digits in (3, 4, 5, 6)}
 # Validation and test may each keep this share of a length class from training. There are only 100
 # one-digit sums, and a model that has seen too few of them cannot do them.
 HELD_OUT_SHARE = 0.10
+ZERO = Sum(0, 0)  # never held out: no other text shows that an answer may begin with 0
 MOST_HELD_OUT = 20_000  # for one set; past this, the largest class would be all that is left to draw
 MOST_TRAINING = 5_000_000
 
@@ -47,7 +48,7 @@ def hold_out(count: int, candidates: Iterator[Sum], reserved: set[Sum]) -> list[
     taken: Counter[tuple[int, int]] = Counter()
     while len(chosen) < count:
         problem = next(candidates)
-        if problem not in reserved:
+        if problem not in reserved and problem != ZERO:
             both = {problem, problem.mirror}
             wanted = Counter(each.lengths for each in both)
             if any(taken[c] + n > HELD_OUT_SHARE * class_size(c) for c, n in wanted.items()):
