@@ -11,6 +11,7 @@ import torch
 
 from reasoning import cli
 from reasoning.lm.device import synchronize
+from reasoning.lm.trainer import Trainer
 from reasoning.tasks.addition import Sum
 from reasoning.tasks.splits import operands
 from reasoning.workdir import Workdir, require_writable
@@ -39,6 +40,11 @@ def uniform_sums(count: int, seed: int) -> list[Sum]:
     numbers = operands(3)
     places = random.Random(seed).sample(range(len(numbers) ** 2), count)
     return [Sum(numbers[place // len(numbers)], numbers[place % len(numbers)]) for place in places]
+
+
+def take_steps(trainer: Trainer, most: int) -> None:
+    for _ in range(min(most, trainer.recipe.steps - trainer.steps_done)):
+        trainer.step()
 
 
 def timed(work: Callable[[], T], device: torch.device) -> tuple[T, float]:

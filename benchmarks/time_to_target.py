@@ -16,7 +16,6 @@ from reasoning import cli
 from reasoning.lm.device import pick_device, pick_precision
 from reasoning.lm.recipes import RECIPES, default_recipe
 from reasoning.lm.runs import Plan, recipe_for
-from reasoning.lm.trainer import Trainer
 from reasoning.results import Json, write_result
 from reasoning.tasks.dataset import Dataset
 from reasoning.tasks.variants import VARIANTS
@@ -80,14 +79,14 @@ def race(
 
     reached = False
     while not reached and trainer.steps_done < recipe.steps and (cap is None or seconds < cap):
-        seconds += common.timed(partial(take_steps, trainer, CHECK_EVERY), device)[1]
+        seconds += common.timed(partial(common.take_steps, trainer, CHECK_EVERY), device)[1]
         wrong = misses(trainer, variant, validation, enough=args.wrong + 1)
         reached = len(wrong) <= args.wrong
         validation.sort(key=lambda problem: problem not in wrong)  # likely to fail the next check soon
     stopped = reading()
 
     if cap is None:
-        seconds += common.timed(partial(take_steps, trainer, recipe.steps), device)[1]
+        seconds += common.timed(partial(common.take_steps, trainer, recipe.steps), device)[1]
     sets = {"validation": validation, "uniform": common.uniform_sums(len(validation), args.seed)}
     wrong_in = {which: misses(trainer, variant, sums) for which, sums in sets.items()}
     return {
@@ -99,11 +98,6 @@ def race(
         "end": {**reading(), "n": len(validation), "wrong": {which: len(w) for which, w in wrong_in.items()}},
         "misses": {which: " ".join(map(str, wrong[:10])) for which, wrong in wrong_in.items()},
     }
-
-
-def take_steps(trainer: Trainer, most: int) -> None:
-    for _ in range(min(most, trainer.recipe.steps - trainer.steps_done)):
-        trainer.step()
 
 
 if __name__ == "__main__":

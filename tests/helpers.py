@@ -24,7 +24,7 @@ BRIEF = ("--width", 48, "--layers", 3, "--steps", 20, *ON_CPU)  # learns nothing
 def call(stage, *flags):
     """Run a stage in this process, which saves importing torch again."""
     with mock.patch.object(sys, "argv", [stage, *map(str, flags)]):
-        cli.run(importlib.import_module(f"reasoning.{stage}").main)
+        cli.run(importlib.import_module(stage if "." in stage else f"reasoning.{stage}").main)
 
 
 def command(stage, *flags):

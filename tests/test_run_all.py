@@ -46,7 +46,8 @@ def test_a_stale_checkpoint_is_kept_and_all_that_came_from_it_is_redone(untraine
     assert kept.read_bytes() == old != (untrained / "checkpoints/scratchpad.safetensors").read_bytes()
 
 
-def test_a_built_wheel_runs_the_whole_path_in_an_empty_folder_without_ollama(tmp_path):
+def test_a_built_wheel_runs_the_whole_path_in_an_empty_folder_without_ollama(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     source = copytree(ROOT, tmp_path / "source", ignore=ignore_patterns(".*", "build", "data", "checkpoints"))
     python, empty = tmp_path / "env/bin/python", tmp_path / "empty"
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
@@ -60,7 +61,7 @@ def test_a_built_wheel_runs_the_whole_path_in_an_empty_folder_without_ollama(tmp
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     def run(*arguments):
-        environment = os.environ | {"PATH": str(python.parent), "PYTHONPATH": ""}
+        environment = os.environ | {"PATH": str(python.parent)}
         return subprocess.check_output([python, *map(str, arguments)], cwd=empty, env=environment, text=True)
 
     empty.mkdir()

@@ -13,7 +13,7 @@ from reasoning.lm.batches import NO_LOSS, Example, Texts
 from reasoning.lm.device import pick_precision
 from reasoning.lm.packing import packed_logits
 from reasoning.lm.recipes import RECIPES
-from reasoning.lm.runs import TOKENIZER, Plan, Run
+from reasoning.lm.runs import TOKENIZER, Plan, Run, recipe_for
 from reasoning.lm.trainer import Trainer
 from reasoning.tasks.dataset import Dataset
 from reasoning.tasks.variants import VARIANTS
@@ -72,6 +72,11 @@ def test_one_seed_gives_every_variant_the_same_weights_and_the_same_questions(dr
 
     assert all(start(variant, 0) == start("scratchpad", 0) for variant in VARIANTS)
     assert all(ours != theirs for ours, theirs in zip(start("direct", 0), start("direct", 1), strict=True))
+
+
+@pytest.mark.parametrize("steps", [100, 5000])
+def test_variants_that_take_equal_steps_get_equal_settings(steps):
+    assert len({recipe_for(variant, RECIPES["fast"], steps) for variant in VARIANTS}) == 1
 
 
 def test_examples_keeps_the_first_sums(drawn):

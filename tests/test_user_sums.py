@@ -28,6 +28,7 @@ def read(tmp_path, content, columns=None):
         "A;B\n472;38\n;\n5;0",
         'Homework 3\n\n"a","b"\n"472","38"\n"5","0"',
         "a\tb\tsum\n472.0\t38.0\t510.0\n5.0\t0.0\t5.0",
+        "#,a,b\n1,472,38\n2,5,0",
         "id,B,A\n1,38,472\n2,0,5",
         "id,problem\n1,472+38\n2,5+0",
         "472,38,510\n5,0,5",

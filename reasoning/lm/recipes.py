@@ -53,9 +53,9 @@ class Recipe:
 
 FAST = Recipe(
     steps=1550,
-    steps_without_working=8000,
+    steps_without_working=5000,
     batch=4,
-    learning_rate=5e-4,
+    learning_rate=7e-4,
     betas=(0.85, 0.98),
     warm_up=0.05,
     decay=0.95,
@@ -70,14 +70,25 @@ FAST = Recipe(
     ),
 )  # fmt: skip
 
+# A long run can afford calmer steps, and adding without working needs them and a third layer. The
+# choice goes by length and never by variant, so variants that take equal steps are trained alike.
+LONG_RUN = 2500  # steps
+FAST_WHEN_LONG = replace(FAST, batch=12, learning_rate=2.5e-4, shallow_layers=3, shallow_share=0.97)
+
 RECIPES = {
     "fast": FAST,
     # A GPU takes a large batch in the time of a small one, and gains little by leaving layers out.
-    "gpu": replace(FAST, steps=1000, steps_without_working=3000, batch=128, shallow_share=0.0),
+    "gpu": replace(
+        FAST, steps=1000, steps_without_working=3000, batch=128, learning_rate=5e-4, shallow_share=0.0
+    ),
     "classic": Recipe(
         steps=5000, steps_without_working=5000, batch=64, learning_rate=3e-4, weight_decay=0.01, dropout=0.2
     ),
 }
+
+
+def with_steps(recipe: Recipe, steps: int) -> Recipe:
+    return replace(FAST_WHEN_LONG if recipe == FAST and steps >= LONG_RUN else recipe, steps=steps)
 
 
 def default_recipe(device_type: str) -> str:

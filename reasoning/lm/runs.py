@@ -1,7 +1,7 @@
 """A run of the adder: its plan, the trainer that carries the plan out, and the checkpoint that it leaves."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from reasoning.lm.batches import Example, Texts
 from reasoning.lm.checkpoint import load_checkpoint
 from reasoning.lm.device import pick_device
 from reasoning.lm.initial import new_model
-from reasoning.lm.recipes import Recipe, Start
+from reasoning.lm.recipes import Recipe, Start, with_steps
 from reasoning.lm.tokenizer import Tokenizer
 from reasoning.lm.trainer import Trainer
 from reasoning.tasks.addition import Sum
@@ -74,7 +74,7 @@ class Plan:
 def recipe_for(variant: str, recipe: Recipe, steps: int | None = None) -> Recipe:
     """The recipe with its length settled: as asked, or else what this variant needs."""
     usual = recipe.steps if VARIANTS[variant].shows_working else recipe.steps_without_working
-    return replace(recipe, steps=steps or usual)
+    return with_steps(recipe, steps or usual)
 
 
 class Run:

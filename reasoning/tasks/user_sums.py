@@ -27,6 +27,7 @@ WRITTEN_SUM = re.compile(
     """,
     re.VERBOSE,
 )
+COMMENT = re.compile(r"#(?! *[\t;|,])")  # a lone # before a separator heads a column of row numbers
 OPERAND_HEADERS = (("a", "b"), ("x", "y"), ("first", "second"), ("left", "right"), ("top", "bottom"))
 
 
@@ -55,7 +56,7 @@ def read_sums(path: Path, columns: Sequence[str] | None = None) -> UserSums:
                 raise ValueError(f"is over {MOST_LINE:,} characters long; put one sum on each line")
             line = tidy(line)
             cells = split_cells(line)
-            if not any(cells) or (line.startswith("#") and not is_header(cells)):
+            if not any(cells) or COMMENT.match(line):
                 continue
             if not found.sums and is_heading(line, cells):
                 header = [cell.casefold() for cell in cells]
@@ -98,17 +99,13 @@ def split_cells(line: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
-def is_header(cells: list[str]) -> bool:
-    return cells[0] == "#" and len(cells) > 2 and not any(map(NUMBER.fullmatch, cells))
-
-
 def is_heading(line: str, cells: list[str]) -> bool:
     """A title or a header has words, and nothing that looks like an attempt at a sum."""
     arithmetic = re.search(r"[0-9]\s*\+|\+\s*[0-9]|[0-9]\s*(?:[*x\u00d7\u00f7=]|plus)\s*[0-9]", line)
     words = [cell for cell in cells if re.search(r"[^\W0-9]", cell)]
     numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
     starts_with_number = bool(re.match(r"\W*[0-9]+\s*[-,;\t|]", line))
-    return bool(words) and not arithmetic and not starts_with_number and len(numbers) <= len(words) - 1
+    return bool(words) and not arithmetic and not starts_with_number and len(numbers) < max(len(words), 2)
 
 
 def read_row(

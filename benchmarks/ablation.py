@@ -1,0 +1,67 @@
+"""python -m benchmarks.ablation
+
+What is each part of the `fast` recipe worth? Train without one part at a time, on the same sums, and
+count the validation sums that are then wrong, free-running. Runs that are done are not repeated.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from benchmarks import common
+from benchmarks.scoring import misses
+from reasoning import cli
+from reasoning.lm.device import pick_device, pick_precision
+from reasoning.lm.recipes import FAST, Recipe, Start
+from reasoning.lm.runs import Plan
+from reasoning.results import Json, describes, read_result, write_result
+from reasoning.tasks.dataset import Dataset
+from reasoning.tasks.variants import VARIANTS
+from reasoning.workdir import Workdir
+
+
+def starting(**changes: float) -> Recipe:
+    return replace(FAST, start=replace(FAST.start, **changes))
+
+
+WITHOUT = {
+    "nothing": FAST,
+    "small_batch": replace(FAST, batch=12, steps=FAST.steps * FAST.batch // 12),
+    "long_decay": replace(FAST, decay=0.0),
+    "clipping": replace(FAST, clip=None),
+    "rare_kinds": replace(FAST, length_weight=1.0, balance=0.0),
+    "look_back": starting(look_back=0.0),
+    "sparse_units": starting(feed_in=Start.feed_in, feed_in_bias=0.0),
+    "growth": replace(FAST, shallow_share=0.0),
+}
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    parser.add_precision_flag()
+    common.add_seeds_flag(parser, [201, 202, 203])
+    parser.add_argument("--without", choices=WITHOUT, nargs="+", default=list(WITHOUT), help="(each in turn)")
+    args = parser.parse()
+    device, dataset = pick_device(args.device), Dataset(Workdir(args.workdir).data)
+    out = common.destination(args, "ablation", device)
+    precision, variant = pick_precision(device, args.precision), VARIANTS[cli.DEFAULT_VARIANT]
+    validation = dataset.read("validation")
+
+    whole = Plan(variant.name, args.seed, dataset.fingerprint, dataset.sizes["train"], FAST)
+    setting = {"data": dataset.fingerprint, "precision": precision, "recipe": whole.to_json()["recipe"]}
+    runs: list[Json] = read_result(out)["runs"] if describes(out, **setting) else []
+    for seed in args.seeds:
+        for part in args.without:
+            if any((run["without"], run["seed"]) == (part, seed) for run in runs):
+                continue
+            trainer = replace(whole, seed=seed, recipe=WITHOUT[part]).trainer(dataset, device, precision)
+            _, seconds = common.timed(partial(common.take_steps, trainer, trainer.recipe.steps), device)
+            wrong = len(misses(trainer, variant, validation))
+            cost = {"tokens": trainer.tokens_fed, "seconds": round(seconds, 2)}
+            runs.append({"without": part, "seed": seed, **cost, "wrong": wrong, "n": len(validation)})
+            print(runs[-1], flush=True)
+            write_result(out, args, **setting, runs=runs)
+    print(f"Wrote {out}")
+
+
+if __name__ == "__main__":
+    cli.run(main)

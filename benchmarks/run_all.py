@@ -1,0 +1,67 @@
+"""python -m benchmarks.run_all --device cpu      about an hour and a half on two cores
+python -m benchmarks.run_all --device cuda     the GPU tests first, and sized for under ten minutes
+
+Every benchmark, each as its own command, after the data and the model that they need. A command that
+fails does not keep the others from running.
+"""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+
+from benchmarks import common
+from reasoning import cli
+from reasoning.errors import UserError
+from reasoning.lm.device import pick_device
+from reasoning.tasks.dataset import MANIFEST
+from reasoning.workdir import Workdir
+
+
+def commands(workdir: Workdir, device: str) -> list[list[str]]:
+    def python(module: str, *flags: object) -> list[str]:
+        return ["-m", module, "--workdir", str(workdir.root), "--device", device, *map(str, flags)]
+
+    data = [] if (workdir.data / MANIFEST).exists() else [python("reasoning.adder_data")[:4]]
+    installed = {"transformers": find_spec("transformers"), "llama-server": shutil.which("llama-server")}
+    peers = [peer for peer, found in installed.items() if found]
+    everywhere = [*data, python("reasoning.train_adder"), python("benchmarks.rounding")]
+    if device.startswith("cuda"):
+        return [
+            ["-m", "pytest", "-m", "gpu"],
+            *everywhere,
+            python("reasoning.eval_adder"),
+            python("benchmarks.time_to_target"),
+            python("reasoning.train_adder", "--recipe", "classic", "--run", "classic"),
+            python("benchmarks.step"),
+            python("benchmarks.decoding", "--peers", *(peer for peer in peers if peer == "transformers")),
+            python("reasoning.eval_adder", "--all"),
+        ]
+    return [
+        *everywhere,
+        python("benchmarks.step"),
+        python("benchmarks.decoding", "--peers", *peers),
+        python("benchmarks.time_to_target"),
+        python("benchmarks.time_to_target", "--variant", "direct", "--wrong", 20, "--cap", 0),
+        python("benchmarks.ablation"),
+    ]
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    parser.add_argument("--dry-run", action="store_true", help="print the commands")
+    args = parser.parse()
+    device = args.device if args.dry_run and args.device != "auto" else str(pick_device(args.device))
+
+    failed = []
+    for command in commands(Workdir(args.workdir), device):
+        print(f"python {shlex.join(command)}", flush=True)
+        if not args.dry_run and subprocess.run([sys.executable, *command], check=False).returncode:
+            failed.append(command[1])
+    if failed:
+        raise UserError(f"{', '.join(failed)} failed; the cause is printed below each one's command")
+
+
+if __name__ == "__main__":
+    cli.run(main)
