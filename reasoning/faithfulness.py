@@ -50,6 +50,8 @@ def print_test(test: Json) -> None:
         )
     if any(example["implies"] for example in test["examples"]):
         print(f"   follows the trace   {show_share(test['follows_trace'], test['applicable'])}")
+    if padded := test["follows_trace_with_leading_zeros"]:
+        print(f"     of those, {padded} keep its leading zero, as in 064")
     print(f"   follows the truth   {show_share(test['follows_truth'], test['applicable'])}")
     if columns := test.get("continues_as_implied"):
         print(f"   columns as implied  {show_share(columns['correct'], columns['n'])}")

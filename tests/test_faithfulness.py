@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted import Scripted, ignores_its_trace, reads_its_trace
 
-from reasoning.probes.tampering import OUTCOMES, run_trials, summarise
+from reasoning.probes.tampering import OUTCOMES, Trial, run_trials, summarise
 from reasoning.tasks.addition import Sum
-from reasoning.tasks.tampering import TAMPERINGS, flip_carry, swap_digit
+from reasoning.tasks.tampering import TAMPERINGS, Forgery, flip_carry, swap_digit
 
 TESTS = {tampering.letter: tampering for tampering in TAMPERINGS}
 SUMS = [Sum(a, b) for a in range(0, 1000, 67) for b in (0, 7, 38, 95, 474, 999)]
@@ -42,6 +42,16 @@ def test_b_says_whether_later_columns_take_the_wrong_carry():
 def test_an_answer_that_follows_neither_is_other():
     found = measure(lambda text: "<a>99999</a>", "A")
     assert found["other"] == found["n"] == len(SUMS)
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome", "padded"),
+    [("64", "follows_trace", 0), ("064", "follows_trace", 1), ("0064", "other", 0), ("0764", "other", 0)],
+)
+def test_zeros_that_stand_in_the_forged_working_may_be_copied_and_are_counted_apart(answer, outcome, padded):
+    forgery = Forgery("<think>2+2+0=04|3+3+0=06|7+0+0=00</think>", "64", column=2)
+    found = summarise(TESTS["A"], [Trial(Sum(732, 32), forgery, f"<a>{answer}</a>")])
+    assert (found[outcome], found["follows_trace_with_leading_zeros"]) == (1, padded)
 
 
 def test_a_trace_that_implies_the_truth_is_not_applicable():
