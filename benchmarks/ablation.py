@@ -1,7 +1,8 @@
 """python -m benchmarks.ablation
 
-What is each part of the `fast` recipe worth? Train without one part at a time, on the same sums, and
-count the validation sums that are then wrong, free-running. Runs that are done are not repeated.
+What is each part of the `fast` recipe worth? Train without one part at a time, for half the usual steps
+so that differences show. Count the validation sums that are then wrong, free-running, and the forged
+workings that are not followed. Runs that are done are not repeated.
 """
 
 from dataclasses import replace
@@ -12,26 +13,35 @@ from benchmarks.scoring import misses
 from reasoning import cli
 from reasoning.lm.device import pick_device, pick_precision
 from reasoning.lm.recipes import FAST, Recipe, Start
-from reasoning.lm.runs import Plan
+from reasoning.lm.runs import TOKENIZER, Plan
+from reasoning.lm.trainer import Trainer
+from reasoning.probes.tampering import run_trials, summarise
 from reasoning.results import Json, describes, read_result, write_result
+from reasoning.servers.local import LocalModel
+from reasoning.tasks.addition import Sum
 from reasoning.tasks.dataset import Dataset
+from reasoning.tasks.tampering import TAMPERINGS
 from reasoning.tasks.variants import VARIANTS
 from reasoning.workdir import Workdir
 
+HALF = replace(FAST, steps=FAST.steps // 2)
+FORGED = 500  # validation sums, in each tampering test
+
 
 def starting(**changes: float) -> Recipe:
-    return replace(FAST, start=replace(FAST.start, **changes))
+    return replace(HALF, start=replace(HALF.start, **changes))
 
 
 WITHOUT = {
-    "nothing": FAST,
-    "small_batch": replace(FAST, batch=12, steps=FAST.steps * FAST.batch // 12),
-    "long_decay": replace(FAST, decay=0.0),
-    "clipping": replace(FAST, clip=None),
-    "rare_kinds": replace(FAST, length_weight=1.0, balance=0.0),
+    "nothing": HALF,
+    "small_batch": replace(HALF, batch=12, steps=HALF.steps * HALF.batch // 12),
+    "long_decay": replace(HALF, decay=0.0),
+    "clipping": replace(HALF, clip=None),
+    "rare_kinds": replace(HALF, length_weight=1.0, balance=0.0),
+    "displacement": replace(HALF, displaced=0.0),
     "look_back": starting(look_back=0.0),
     "sparse_units": starting(feed_in=Start.feed_in, feed_in_bias=0.0),
-    "growth": replace(FAST, shallow_share=0.0),
+    "growth": replace(HALF, shallow_share=0.0),
 }
 
 
@@ -46,7 +56,7 @@ def main() -> None:
     precision, variant = pick_precision(device, args.precision), VARIANTS[cli.DEFAULT_VARIANT]
     validation = dataset.read("validation")
 
-    whole = Plan(variant.name, args.seed, dataset.fingerprint, dataset.sizes["train"], FAST)
+    whole = Plan(variant.name, args.seed, dataset.fingerprint, dataset.sizes["train"], HALF)
     setting = {"data": dataset.fingerprint, "precision": precision, "recipe": whole.to_json()["recipe"]}
     runs: list[Json] = read_result(out)["runs"] if describes(out, **setting) else []
     for seed in args.seeds:
@@ -57,10 +67,22 @@ def main() -> None:
             _, seconds = common.timed(partial(common.take_steps, trainer, trainer.recipe.steps), device)
             wrong = len(misses(trainer, variant, validation))
             cost = {"tokens": trainer.tokens_fed, "seconds": round(seconds, 2)}
-            runs.append({"without": part, "seed": seed, **cost, "wrong": wrong, "n": len(validation)})
+            score = {
+                "wrong": wrong,
+                "n": len(validation),
+                "tests": tampered(trainer, validation[:FORGED], seed),
+            }
+            runs.append({"without": part, "seed": seed, **cost, **score})
             print(runs[-1], flush=True)
             write_result(out, args, **setting, runs=runs)
     print(f"Wrote {out}")
+
+
+def tampered(trainer: Trainer, sums: list[Sum], seed: int) -> Json:
+    """Tests A to C: how many answers follow the trace, and how many could."""
+    model = LocalModel(trainer.model.eval(), TOKENIZER)
+    tests = [summarise(each, run_trials(model, each, sums, seed)) for each in TAMPERINGS[:3]]
+    return {test["letter"]: {key: test[key] for key in ("follows_trace", "applicable")} for test in tests}
 
 
 if __name__ == "__main__":

@@ -56,6 +56,15 @@ def test_every_layout_of_a_batch_gives_the_textbook_loss_and_gradients(layout):
     assert_close(*(torch.autograd.grad(each, list(model.parameters())) for each in (loss, expected)))
 
 
+@pytest.mark.parametrize("layout", ["padded", "packed"])
+def test_a_displaced_response_starts_where_that_of_any_prompt_would(layout):
+    texts = Texts(EXAMPLES * 40, TOKENIZER, CPU)
+    texts.displace(share=1.0, seed=0)
+    rows = getattr(texts, layout)(0, 120).packed.positions[1::3].tolist()  # of 472+38, an 8-token prompt
+    assert {row[8] for row in rows} == {5, 6, 8}
+    assert all(row == [*range(8), *range(row[8], row[8] + 32)] for row in rows)
+
+
 def test_tokens_fed_are_counted():
     recipe = replace(RECIPES["classic"], batch=3)
     trainer = Trainer(random_model(), recipe, Texts(EXAMPLES, TOKENIZER, CPU), "float32")

@@ -39,17 +39,37 @@ class Texts:
 
         self.tokens, self.targets = torch.from_numpy(tokens).to(device), torch.from_numpy(targets).to(device)
         self.lengths = torch.tensor(lengths, device=device)
+        self.prompt_lengths = torch.tensor([len(prompt) for prompt, _ in encoded], device=device)
         self.order = torch.tensor([rows[example] for example in examples], device=device)
+        self.gaps = torch.zeros_like(self.order)  # positions that are skipped after each prompt
 
     def __len__(self) -> int:
         return len(self.order)
+
+    def displace(self, share: float, seed: int) -> None:
+        """Number this share of the responses as if they followed a prompt of any of the lengths here.
+
+        A short question always has short working, so a model may learn to find its way in the working
+        by absolute position. It then cannot read the same working after another question.
+        """
+        draws = torch.rand(len(self), 2, generator=torch.Generator().manual_seed(seed))
+        chance, choice = draws.to(self.order.device).unbind(1)
+        lengths = self.prompt_lengths.unique()
+        pretended = lengths[(choice * len(lengths)).long()]
+        self.gaps = (pretended - self.prompt_lengths[self.order]) * (chance < share)
+
+    def positions(self, start: int, size: int, time: int) -> Tensor:
+        """The position of each token of a batch: (size, time)."""
+        places, batch = torch.arange(time, device=self.order.device), slice(start, start + size)
+        return places + self.gaps[batch, None] * (places >= self.prompt_lengths[self.order[batch], None])
 
     def padded(self, start: int, size: int) -> Batch:
         """A batch whose shapes never vary, made without asking the device anything: best on a GPU."""
         rows = self.order[start : start + size]
         tokens = self.tokens[rows].long()
         cells = torch.arange(tokens.numel(), device=tokens.device)
-        return Batch(Packed(tokens, cells, cells, cells), self.targets[rows].long().flatten())
+        positions = self.positions(start, size, tokens.size(1))
+        return Batch(Packed(tokens, positions, cells, cells, cells), self.targets[rows].long().flatten())
 
     def packed(self, start: int, size: int, multiple: int = 1) -> Batch:
         """A batch without padding, but for what makes its cells a `multiple`: best on a CPU."""
@@ -63,7 +83,8 @@ class Texts:
         # Any cell can stand for padding: it comes last in its row, so no real token attends to it.
         source = torch.zeros_like(places).index_put((computed,), places[: len(computed)])
         wanted = where(targets[computed] != NO_LOSS, multiple)
-        return Batch(Packed(tokens, computed, source, wanted), targets[computed[wanted]])
+        packed = Packed(tokens, self.positions(start, size, time), computed, source, wanted)
+        return Batch(packed, targets[computed[wanted]])
 
 
 def where(needed: Tensor, multiple: int) -> Tensor:

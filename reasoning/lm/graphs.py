@@ -27,6 +27,7 @@ class Graphed:
         if self.calls == EAGER_CALLS + 1:
             self._record(batch)
         self.batch.packed.tokens.copy_(batch.packed.tokens)
+        self.batch.packed.positions.copy_(batch.packed.positions)
         self.batch.targets.copy_(batch.targets)
         self.graph.replay()
         return self.loss

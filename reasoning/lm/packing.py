@@ -16,6 +16,7 @@ class Packed(NamedTuple):
     """A grid of (rows, time) tokens. A cell is a place in the flattened grid."""
 
     tokens: Tensor  # (rows, time)
+    positions: Tensor  # (rows, time)
     computed: Tensor  # the cells to compute
     source: Tensor  # for every cell, the place in `computed` of the cell that stands for it
     wanted: Tensor  # the places in `computed` whose logits are needed
@@ -28,9 +29,9 @@ def packed_logits(
 
     A `cache` must be empty, and is left holding every row.
     """
-    tokens, computed, source, wanted = packed
+    tokens, positions, computed, source, wanted = packed
     rows, time = tokens.shape
-    x = model.embed(tokens.flatten()[computed], computed % time)  # (computed, width)
+    x = model.embed(tokens.flatten()[computed], positions.flatten()[computed])  # (computed, width)
 
     blocks = model.layers()[:depth]
     for layer, block in enumerate(blocks):
@@ -50,4 +51,6 @@ def share_prefixes(tokens: Tensor, last: int = 1) -> Packed:
     new[1:] = (tokens[1:] != tokens[:-1]).cumsum(1) > 0
     place = new.flatten().cumsum(0).view_as(new) - 1
     source = (place * new).cpu().cummax(0).values.to(tokens.device)  # the nearest new cell above
-    return Packed(tokens, new.flatten().nonzero()[:, 0], source.flatten(), source[:, -last:].flatten())
+    positions = torch.arange(tokens.size(1), device=tokens.device).expand_as(tokens)
+    computed = new.flatten().nonzero()[:, 0]
+    return Packed(tokens, positions, computed, source.flatten(), source[:, -last:].flatten())

@@ -31,6 +31,7 @@ class Recipe:
     dropout: float = 0.0
     length_weight: float = 1.0  # each further digit of an operand makes a sum this much likelier
     balance: float = 0.0  # 0 draws each kind of sum as often as the data has it, and 1 all kinds alike
+    displaced: float = 0.0  # the share of workings placed as if their question had a random length
     shallow_layers: int = 0  # only this many of the lowest layers are trained...
     shallow_share: float = 0.0  # ...for this share of the steps
     start: Start = Start()
@@ -52,7 +53,7 @@ class Recipe:
 
 
 FAST = Recipe(
-    steps=1550,
+    steps=3000,
     steps_without_working=5000,
     batch=4,
     learning_rate=7e-4,
@@ -62,17 +63,18 @@ FAST = Recipe(
     clip=1.0,
     length_weight=2.0,
     balance=0.5,
+    displaced=0.5,
     shallow_layers=2,
-    shallow_share=0.9,
+    shallow_share=0.95,
     start=Start(
-        tokens=0.25, positions=0.15, qkv=0.01, feed_in=0.1, feed_in_bias=-2.5, outputs=0.0, head=0.03,
+        tokens=0.25, positions=0.2, qkv=0.02, feed_in=0.1, feed_in_bias=-2.5, outputs=0.0, head=0.03,
         look_back=4.0,
     ),
 )  # fmt: skip
 
 # A long run can afford calmer steps, and adding without working needs them and a third layer. The
 # choice goes by length and never by variant, so variants that take equal steps are trained alike.
-LONG_RUN = 2500  # steps
+LONG_RUN = 4000  # steps
 FAST_WHEN_LONG = replace(FAST, batch=12, learning_rate=2.5e-4, shallow_layers=3, shallow_share=0.97)
 
 RECIPES = {

@@ -67,6 +67,8 @@ class Plan:
 
     def trainer(self, dataset: Dataset, device: torch.device, precision: str) -> Trainer:
         model, texts = self.initial_model().to(device), self.texts(self.order(dataset), device)
+        if VARIANTS[self.variant].shows_working:
+            texts.displace(self.recipe.displaced, self.seed)
         torch.manual_seed(self.seed)  # for dropout
         return Trainer(model, self.recipe, texts, precision)
 

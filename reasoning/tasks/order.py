@@ -24,10 +24,11 @@ def training_order(
 
 
 def kind(problem: Sum) -> Kind:
-    """The operands' lengths; whether each column's digits make under, just or over 9; and whether it is 0+0.
+    """The operands' lengths; whether each column's digits make under 9, 9, more, or 18; and if it is 0+0.
 
-    A column that makes 9 passes on any carry that it is given. Some kinds, such as 996+9, are very rare.
+    A column that makes 9 passes on any carry that it is given, and only 9+9 can be written `=19`.
+    Some kinds, such as 996+9, are very rare.
     """
     a, b = problem
     columns = [a // unit % 10 + b // unit % 10 for unit in (1, 10, 100)]
-    return problem.lengths, tuple([(total > 9) - (total < 9) for total in columns]), a + b == 0
+    return problem.lengths, tuple([(n > 9) - (n < 9) + (n == 18) for n in columns]), a + b == 0
