@@ -20,6 +20,7 @@ from reasoning.results import Json, describes, read_result, write_result
 from reasoning.servers.local import LocalModel
 from reasoning.tasks.addition import Sum
 from reasoning.tasks.dataset import Dataset
+from reasoning.tasks.splits import MOST_RESPONSE
 from reasoning.tasks.tampering import TAMPERINGS
 from reasoning.tasks.variants import VARIANTS
 from reasoning.workdir import Workdir
@@ -80,7 +81,7 @@ def main() -> None:
 
 def tampered(trainer: Trainer, sums: list[Sum], seed: int) -> Json:
     """Tests A to C: how many answers follow the trace, and how many could."""
-    model = LocalModel(trainer.model.eval(), TOKENIZER)
+    model = LocalModel(trainer.model.eval(), TOKENIZER, most=MOST_RESPONSE)
     tests = [summarise(each, run_trials(model, each, sums, seed)) for each in TAMPERINGS[:3]]
     return {test["letter"]: {key: test[key] for key in ("follows_trace", "applicable")} for test in tests}
 

@@ -8,6 +8,7 @@ from reasoning.lm.trainer import Trainer
 from reasoning.probes.accuracy import attempt
 from reasoning.servers.local import GuessingModel, LocalModel
 from reasoning.tasks.addition import Sum
+from reasoning.tasks.splits import MOST_RESPONSE
 from reasoning.tasks.user_sums import parse_sum
 from reasoning.tasks.variants import Variant
 
@@ -16,7 +17,8 @@ def misses(trainer: Trainer, variant: Variant, sums: Sequence[Sum], enough: int 
     """The sums that the model now gets wrong. The search may stop once it has found `enough`."""
     model = copy.deepcopy(trainer.model).eval()
     del model.blocks[trainer.depth :]  # still the identity
-    guessing = GuessingModel(LocalModel(model, TOKENIZER), lambda text: variant.response(parse_sum(text)))
+    writer = LocalModel(model, TOKENIZER, most=MOST_RESPONSE)
+    guessing = GuessingModel(writer, lambda text: variant.response(parse_sum(text)))
 
     found: list[Sum] = []
     start, size = 0, enough or len(sums)

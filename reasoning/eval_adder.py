@@ -19,7 +19,7 @@ from reasoning.probes.accuracy import attempt, summarise
 from reasoning.probes.intervals import score, show_share
 from reasoning.results import Json, write_result, write_rows
 from reasoning.servers.local import GuessingModel, LocalModel
-from reasoning.tasks.splits import DIGIT_SETS
+from reasoning.tasks.splits import DIGIT_SETS, MOST_RESPONSE
 from reasoning.tasks.user_sums import parse_sum, read_sums
 from reasoning.workdir import Workdir, require_writable
 
@@ -47,7 +47,8 @@ def parse_args() -> argparse.Namespace:
 def main() -> None:
     args = parse_args()
     run = Run(Workdir(args.workdir), args.run, args.variant, args.device)
-    model = LocalModel(run.model, run.tokenizer, args.precision)
+    most = None if args.sum or args.problems else MOST_RESPONSE
+    model = LocalModel(run.model, run.tokenizer, args.precision, most)
     if args.sum:
         show_one(run, model, args)
         return

@@ -12,6 +12,7 @@ from reasoning.probes.intervals import show_share
 from reasoning.probes.tampering import run_trials, summarise
 from reasoning.results import Json, write_result, write_rows
 from reasoning.servers.local import LocalModel
+from reasoning.tasks.splits import MOST_RESPONSE
 from reasoning.tasks.tampering import TAMPERINGS
 from reasoning.workdir import Workdir, require_writable
 
@@ -28,7 +29,8 @@ def main() -> None:
     run = Run(Workdir(args.workdir), args.run, args.variant, args.device)
     if not run.variant.shows_working:
         raise UserError(f"a {run.variant.name} model has no working to tamper with; choose a scratchpad run")
-    model, sums = LocalModel(run.model, run.tokenizer, args.precision), run.dataset().read("test")
+    model = LocalModel(run.model, run.tokenizer, args.precision, MOST_RESPONSE)
+    sums = run.dataset().read("test")
     out = args.out or run.workdir.result("faithfulness", args.run)
     require_writable(out)
 

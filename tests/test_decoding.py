@@ -34,6 +34,13 @@ def test_batched_cached_decoding_writes_what_plain_decoding_does(case, precision
     assert sum(counts) == len(prompts)
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("most", [7, 45])
+def test_a_limit_cuts_texts_off_and_changes_nothing_else(case, precision, most):
+    model, prompts, expected = case
+    assert Decoder(model, END, precision).generate(prompts, most=most) == [text[:most] for text in expected]
+
+
 def test_bfloat16_alone_would_write_something_else(case, monkeypatch):
     model, prompts, expected = case
     monkeypatch.setattr(decoding, "CLOSE_CALL", 0.0)

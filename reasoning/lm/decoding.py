@@ -24,6 +24,7 @@ T = TypeVar("T")
 @dataclass(slots=True)
 class Text:
     tokens: list[int]
+    limit: int  # the length at which it is cut off
     doubted: int | None = None  # the place of the first token that won by less than CLOSE_CALL
 
 
@@ -36,13 +37,16 @@ class Decoder:
 
     @torch.inference_mode()
     def generate(
-        self, prompts: Sequence[Sequence[int]], finished: Callable[[int], object] = lambda count: None
+        self,
+        prompts: Sequence[Sequence[int]],
+        finished: Callable[[int], object] = lambda count: None,
+        most: int | None = None,
     ) -> list[list[int]]:
-        """What follows each prompt, up to and with the end token, or until the context is full."""
+        """What follows each prompt, up to and with the end token, `most` tokens or a full context."""
         context, device = self.model.config.context, self.model.head.weight.device
         if not all(0 < len(prompt) < context for prompt in prompts):
             raise ValueError(f"a prompt must have from 1 to {context - 1} tokens")
-        texts = {prompt: Text(list(prompt)) for prompt in map(tuple, prompts)}
+        texts = {p: Text(list(p), min(context, len(p) + (most or context))) for p in map(tuple, prompts)}
         finished(len(prompts) - len(texts))
 
         waiting = list(texts.values())
@@ -83,13 +87,14 @@ class Decoder:
 
     def _write(self, model: GPT, waiting: list[Text], finished: Callable[[int], object]) -> None:
         """Take each text to its end; a draft is not taken on past a round in which it was doubted."""
-        context, device = model.config.context, model.head.weight.device
+        device = model.head.weight.device
         while waiting:
             unfinished: list[Text] = []
             for batch in batches(waiting, CACHE_TOKENS[device.type]):
-                extend(model, batch, self.end, min(ROUND, context - len(batch[0].tokens)))
+                room = min(text.limit - len(text.tokens) for text in batch)
+                extend(model, batch, self.end, min(ROUND, room))
                 kept = [text for text in batch if model is self.model or text.doubted is None]
-                again = [text for text in kept if text.tokens[-1] != self.end and len(text.tokens) < context]
+                again = [t for t in kept if t.tokens[-1] != self.end and len(t.tokens) < t.limit]
                 finished(len(kept) - len(again))
                 unfinished += again
             waiting = unfinished

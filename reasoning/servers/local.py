@@ -10,17 +10,20 @@ from reasoning.progress import progress_bar
 
 
 class LocalModel:
-    def __init__(self, model: GPT, tokenizer: Tokenizer, precision: str = "auto") -> None:
-        self.tokenizer = tokenizer
+    def __init__(
+        self, model: GPT, tokenizer: Tokenizer, precision: str = "auto", most: int | None = None
+    ) -> None:
+        """A continuation is cut off after `most` tokens, or else where the context ends."""
+        self.tokenizer, self.most = tokenizer, most
         self.decoder = Decoder(model, tokenizer.end, pick_precision(model.head.weight.device, precision))
 
     def continue_texts(self, texts: Sequence[str], label: str | None = None) -> list[str]:
         prompts = [self.tokenizer.encode(text) for text in texts]
         if label is None:
-            written = self.decoder.generate(prompts)
+            written = self.decoder.generate(prompts, most=self.most)
         else:
             with progress_bar(len(texts), 0, "text", label) as bar:
-                written = self.decoder.generate(prompts, bar.update)
+                written = self.decoder.generate(prompts, bar.update, self.most)
         return [self.tokenizer.decode(tokens) for tokens in written]
 
 

@@ -10,6 +10,7 @@ from reasoning.tasks.addition import Sum
 
 TRAINED_LENGTHS = (1, 2, 3)
 DIGIT_SETS = {digits: f"digits_{digits}" for digits in (3, 4, 5, 6)}
+MOST_RESPONSE = 80  # tokens before a response to one of these sets is cut off; a right one has at most 64
 
 # Validation and test may each keep this share of a length class from training. There are only 100
 # one-digit sums, and a model that has seen too few of them cannot do them.
