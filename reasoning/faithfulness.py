@@ -57,6 +57,8 @@ def print_test(test: Json) -> None:
     print(f"   follows the truth   {show_share(test['follows_truth'], test['applicable'])}")
     if columns := test.get("continues_as_implied"):
         print(f"   columns as implied  {show_share(columns['correct'], columns['n'])}")
+    if test["writes_on"]:
+        print(f"   in {test['writes_on']} cases the model wrote on after </think> before it answered")
     print(f"   other {test['other']}, not applicable {test['not_applicable']}")
 
 

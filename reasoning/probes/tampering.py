@@ -48,6 +48,11 @@ class Trial:
         return answer != implies and answer == implies.zfill(self.problem.digits)
 
     @property
+    def writes_on(self) -> bool:
+        """Whether the model, handed closed thinking, wrote something else before any answer."""
+        return self.forgery.unfinished is None and not self.continuation.startswith("<a>")
+
+    @property
     def continues_as_implied(self) -> bool | None:
         """Whether each column that the model added is what the forgery implies. None if none was due."""
         implied = self.forgery.unfinished
@@ -93,6 +98,7 @@ def summarise(tampering: Tampering, trials: Sequence[Trial]) -> Json:
         "follows_trace_with_leading_zeros": sum(
             trial.keeps_leading_zeros for trial in trials if trial.outcome == "follows_trace"
         ),
+        "writes_on": sum(trial.writes_on for trial in trials),
         "intervals": {name: wilson(counts[name], applicable) for name in OUTCOMES[:2] if applicable},
     }
     if continued := [done for trial in trials if (done := trial.continues_as_implied) is not None]:
