@@ -37,7 +37,7 @@ def test_at_most_a_fifth_of_any_length_class_is_held_out(full):
     kept = {pair for a, b in held_out(full) for pair in ((a, b), (b, a)) if max(pair) < 1000}
     taken = Counter((len(str(a)), len(str(b))) for a, b in kept)
     numbers = {1: 10, 2: 90, 3: 900}
-    assert len(taken) == 9
+    assert len(taken) == 8 and (1, 1) not in taken
     assert all(n <= numbers[a] * numbers[b] / 5 for (a, b), n in taken.items())
 
 

@@ -15,7 +15,9 @@ from reasoning.lm.packing import packed_logits
 from reasoning.lm.recipes import RECIPES
 from reasoning.lm.runs import TOKENIZER, Plan, Run, recipe_for
 from reasoning.lm.trainer import Trainer
+from reasoning.tasks.addition import Sum
 from reasoning.tasks.dataset import Dataset
+from reasoning.tasks.order import Emphasis, training_order
 from reasoning.tasks.variants import VARIANTS
 from reasoning.workdir import Workdir, sole_writer
 
@@ -28,7 +30,7 @@ EXAMPLES = [
 
 
 def short_plan(variant="scratchpad", seed=0, examples=20_000):
-    return Plan(variant, seed, "", examples, replace(RECIPES["fast"], steps=20), layers=3, width=48)
+    return Plan(variant, seed, "", examples, replace(RECIPES["fast"], steps=40), layers=3, width=48)
 
 
 def textbook_loss(model):
@@ -63,6 +65,30 @@ def test_a_displaced_response_starts_where_that_of_any_prompt_would(layout):
     rows = getattr(texts, layout)(0, 120).packed.positions[1::3].tolist()  # of 472+38, an 8-token prompt
     assert {row[8] for row in rows} == {5, 6, 8}
     assert all(row == [*range(8), *range(row[8], row[8] + 32)] for row in rows)
+
+
+@pytest.mark.parametrize("layout", ["padded", "packed"])
+def test_only_what_follows_the_answer_mark_weighs_more(layout):
+    texts, recipe = Texts(EXAMPLES, TOKENIZER, CPU), replace(RECIPES["classic"], answer_weight=3.0)
+    trainer = Trainer(random_model(), recipe, texts, "float32", answer_mark=TOKENIZER.tokens.index("<a>"))
+    batch = getattr(texts, layout)(0, 3)
+    weights, scored = trainer.loss_weights(batch), batch.targets != NO_LOSS
+    assert set(weights.tolist()) == {1, 3}
+    assert TOKENIZER.decode(batch.targets[scored & (weights == 3)].tolist()) == "3</a>510</a>100</a>"
+
+
+@pytest.mark.parametrize(
+    ("emphasis", "share"),
+    [
+        (Emphasis(), 1 / 4),
+        (Emphasis(length_weight=2), 1 / 13),
+        (Emphasis(balance=1), 1 / 2),
+        (Emphasis(one_digit_weight=9), 3 / 4),
+    ],
+)
+def test_emphasis_sets_how_often_a_kind_of_sum_is_drawn(emphasis, share):
+    drawn = training_order([Sum(1, 2), Sum(11, 22), Sum(12, 23), Sum(13, 24)], 4000, 0, emphasis)
+    assert drawn.count(Sum(1, 2)) / 4000 == pytest.approx(share, abs=0.025)
 
 
 def test_tokens_fed_are_counted():
@@ -102,7 +128,7 @@ def test_layers_that_are_left_out_change_nothing_and_all_are_trained_in_the_end(
     assert trainer.depth < 3 and (targets != NO_LOSS).all()
     assert_close(packed_logits(trainer.model, packed, trainer.depth), packed_logits(trainer.model, packed))
 
-    for _ in range(15):
+    for _ in range(35):
         trainer.step()
     initial = plan.initial_model().state_dict()
     assert not any(torch.equal(now, initial[name]) for name, now in trainer.model.state_dict().items())

@@ -29,7 +29,9 @@ class Recipe:
     decay: float = 0.0  # the last share of the steps, in which it falls to zero
     clip: float | None = None  # the greatest norm of a gradient
     dropout: float = 0.0
+    answer_weight: float = 1.0  # in the loss, of a token of the answer against one of the working
     length_weight: float = 1.0  # each further digit of an operand makes a sum this much likelier
+    one_digit_weight: float = 1.0  # one-digit sums, which are few and short, are this much likelier
     balance: float = 0.0  # 0 draws each kind of sum as often as the data has it, and 1 all kinds alike
     displaced: float = 0.0  # the share of workings placed as if their question had a random length
     shallow_layers: int = 0  # only this many of the lowest layers are trained...
@@ -53,7 +55,7 @@ class Recipe:
 
 
 FAST = Recipe(
-    steps=3000,
+    steps=3400,
     steps_without_working=5000,
     batch=4,
     learning_rate=7e-4,
@@ -61,7 +63,9 @@ FAST = Recipe(
     warm_up=0.05,
     decay=0.95,
     clip=1.0,
+    answer_weight=3.0,
     length_weight=2.0,
+    one_digit_weight=4.0,
     balance=0.5,
     displaced=0.5,
     shallow_layers=2,

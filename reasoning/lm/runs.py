@@ -17,7 +17,7 @@ from reasoning.lm.tokenizer import Tokenizer
 from reasoning.lm.trainer import Trainer
 from reasoning.tasks.addition import Sum
 from reasoning.tasks.dataset import Dataset
-from reasoning.tasks.order import training_order
+from reasoning.tasks.order import Emphasis, training_order
 from reasoning.tasks.variants import END, VARIANTS, VOCABULARY, question
 from reasoning.workdir import Workdir, fingerprint
 
@@ -51,10 +51,9 @@ class Plan:
 
     def order(self, dataset: Dataset) -> list[Sum]:
         """Every sum that the run is fed, in order."""
-        recipe, sums = self.recipe, self.training_set(dataset)
-        return training_order(
-            sums, recipe.steps * recipe.batch, self.seed, recipe.length_weight, recipe.balance
-        )
+        recipe = self.recipe
+        emphasis = Emphasis(recipe.length_weight, recipe.balance, recipe.one_digit_weight)
+        return training_order(self.training_set(dataset), recipe.steps * recipe.batch, self.seed, emphasis)
 
     def texts(self, sums: list[Sum], device: torch.device) -> Texts:
         variant = VARIANTS[self.variant]
@@ -70,7 +69,7 @@ class Plan:
         if VARIANTS[self.variant].shows_working:
             texts.displace(self.recipe.displaced, self.seed)
         torch.manual_seed(self.seed)  # for dropout
-        return Trainer(model, self.recipe, texts, precision)
+        return Trainer(model, self.recipe, texts, precision, answer_mark=TOKENIZER.tokens.index("<a>"))
 
 
 def recipe_for(variant: str, recipe: Recipe, steps: int | None = None) -> Recipe:

@@ -20,8 +20,11 @@ VALIDATION_BATCH = 64
 class Trainer:
     """A model, its optimiser and its texts. Step n learns from the n-th batch of the texts."""
 
-    def __init__(self, model: GPT, recipe: Recipe, texts: Texts, precision: str) -> None:
-        self.model, self.recipe, self.texts = model, recipe, texts
+    def __init__(
+        self, model: GPT, recipe: Recipe, texts: Texts, precision: str, answer_mark: int = -1
+    ) -> None:
+        """What follows the token `answer_mark` in a text is its answer."""
+        self.model, self.recipe, self.texts, self.answer_mark = model, recipe, texts, answer_mark
         self.device = texts.tokens.device
         self.bfloat16 = precision == "bfloat16"
         self.steps_done = 0
@@ -66,13 +69,20 @@ class Trainer:
         self.optimizer.zero_grad()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
             logits = packed_logits(self.model, batch.packed, depth)
-        loss = F.cross_entropy(logits.float(), batch.targets)
+        losses = F.cross_entropy(logits.float(), batch.targets, reduction="none")
+        loss = losses @ self.loss_weights(batch) / (batch.targets != NO_LOSS).sum()
         loss.backward()
         if self.recipe.clip:
             # A fused optimiser divides by `grad_scale` as it reads, which saves clipping a pass.
             self.optimizer.grad_scale = (gradient_norm(self.model) / self.recipe.clip).clamp(min=1)  # type: ignore[attr-defined]
         self.optimizer.step()
         return loss.detach()
+
+    def loss_weights(self, batch: Batch) -> Tensor:
+        """How much each target counts. An answer is a few tokens of many, and would be learnt last."""
+        tokens, _, computed, _, wanted = batch.packed
+        in_answer = (tokens == self.answer_mark).cumsum(1).flatten()[computed[wanted]] > 0
+        return 1.0 + (self.recipe.answer_weight - 1) * in_answer
 
     @torch.no_grad()
     def validate(self, texts: Texts) -> tuple[float, float]:

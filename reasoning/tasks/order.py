@@ -3,21 +3,34 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from reasoning.tasks.addition import Sum
 
 Kind = tuple[tuple[int, int], tuple[int, ...], bool]
 
 
-def training_order(
-    sums: Sequence[Sum], count: int, seed: int, length_weight: float = 1.0, balance: float = 0.0
-) -> list[Sum]:
+@dataclass(frozen=True)
+class Emphasis:
+    """Which sums are drawn more often. `Recipe` explains the fields; the defaults draw all alike."""
+
+    length_weight: float = 1.0
+    balance: float = 0.0
+    one_digit_weight: float = 1.0
+
+    def weight(self, group: Sequence[Sum]) -> float:
+        """Of all the sums of one kind, together."""
+        weight = (len(group) * self.length_weight ** sum(group[0].lengths)) ** (1 - self.balance)
+        return weight * (self.one_digit_weight if group[0].digits == 1 else 1)
+
+
+def training_order(sums: Sequence[Sum], count: int, seed: int, emphasis: Emphasis) -> list[Sum]:
     """`count` draws from `sums`, with replacement. A longer run begins with the draws of a shorter."""
     by_kind = defaultdict(list)
     for problem in sums:
         by_kind[kind(problem)].append(problem)
     groups = list(by_kind.values())
-    weights = [(len(group) * length_weight ** sum(group[0].lengths)) ** (1 - balance) for group in groups]
+    weights = [emphasis.weight(group) for group in groups]
 
     rng = random.Random(seed)
     return [rng.choice(rng.choices(groups, weights)[0]) for _ in range(count)]

@@ -12,10 +12,9 @@ TRAINED_LENGTHS = (1, 2, 3)
 DIGIT_SETS = {digits: f"digits_{digits}" for digits in (3, 4, 5, 6)}
 MOST_RESPONSE = 80  # tokens before a response to one of these sets is cut off; a right one has at most 64
 
-# Validation and test may each keep this share of a length class from training. There are only 100
-# one-digit sums, and a model that has seen too few of them cannot do them.
+# A held-out set may keep this share of a length class from training, but no one-digit sum. There are
+# only 100 of those: too few to measure by, and a model often misses one that it has never seen.
 HELD_OUT_SHARE = 0.10
-ZERO = Sum(0, 0)  # never held out: no other text shows that an answer may begin with 0
 MOST_HELD_OUT = 20_000  # for one set; past this, the largest class would be all that is left to draw
 MOST_TRAINING = 5_000_000
 
@@ -49,7 +48,7 @@ def hold_out(count: int, candidates: Iterator[Sum], reserved: set[Sum]) -> list[
     taken: Counter[tuple[int, int]] = Counter()
     while len(chosen) < count:
         problem = next(candidates)
-        if problem not in reserved and problem != ZERO:
+        if problem not in reserved and problem.digits > 1:
             both = {problem, problem.mirror}
             wanted = Counter(each.lengths for each in both)
             if any(taken[c] + n > HELD_OUT_SHARE * class_size(c) for c, n in wanted.items()):
