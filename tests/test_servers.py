@@ -21,6 +21,9 @@ from reasoning.servers.launch import free_port, llama_server
 from reasoning.workdir import Workdir
 
 WORKING = "2+8+0=10|7+3+1=11|4+0+1=05"
+# A server's threads spin while they wait for each other. On a busy machine, two are far slower than one.
+OLLAMA_FIELDS = {"model": "tiny-adder", "stream": False, "options": {"num_thread": 1}}
+LLAMA_FLAGS = ("--threads", "1")
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +52,7 @@ def post(url, **body):
 
 
 def chat(ollama, messages, think=True):
-    return post(f"{ollama}/api/chat", model="tiny-adder", messages=messages, think=think, stream=False)
+    return post(f"{ollama}/api/chat", messages=messages, think=think, **OLLAMA_FIELDS)
 
 
 def asking(text):
@@ -82,14 +85,12 @@ def test_ollama_run_takes_a_sum_with_spaces(exported):
 
 def test_ollama_writes_what_pytorch_does(pytorch, ollama):
     for prompt, tokens in pytorch.items():
-        reply = post(
-            f"{ollama}/api/generate", model="tiny-adder", prompt=prompt, raw=True, stream=False, think=False
-        )
+        reply = post(f"{ollama}/api/generate", prompt=prompt, raw=True, think=False, **OLLAMA_FIELDS)
         assert (reply["response"] + "</a>", reply["eval_count"]) == (TOKENIZER.decode(tokens), len(tokens))
 
 
 def test_llama_server_writes_what_pytorch_does(exported, pytorch):
-    with llama_server(exported / "tiny-adder.gguf") as url:
+    with llama_server(exported / "tiny-adder.gguf", *LLAMA_FLAGS) as url:
         for prompt, tokens in pytorch.items():
             assert (
                 post(f"{url}/completion", prompt=prompt, temperature=0, return_tokens=True)["tokens"]
@@ -109,7 +110,7 @@ def test_a_large_output_bias_survives_the_export(workdir):
     checkpoint.model.head.bias.data += torch.linspace(-3, 3, 20)
     assert (log_odds() - before).abs().max() > 1
     write_gguf(workdir / "biased.gguf", checkpoint.model, TOKENIZER, "biased")
-    with llama_server(workdir / "biased.gguf") as url:
+    with llama_server(workdir / "biased.gguf", *LLAMA_FLAGS) as url:
         reply = post(f"{url}/completion", prompt=prompt, temperature=0, n_predict=1, n_probs=20)
     served = {each["id"]: each["logprob"] for each in reply["completion_probabilities"][0]["top_logprobs"]}
     assert_close(torch.tensor([served[token] for token in range(20)]), log_odds(), atol=0.05, rtol=0)
