@@ -32,6 +32,8 @@ def read(tmp_path, content, columns=None):
         "id,B,A\n1,38,472\n2,0,5",
         "id,problem\n1,472+38\n2,5+0",
         "472,38,510\n5,0,5",
+        "Year,2026\na,b\n472,38\n5,0",
+        "Week 3\n472 38\n5 0",
     ],
 )
 def test_files_as_people_keep_them_give_the_same_sums(tmp_path, content):
@@ -58,6 +60,12 @@ def test_a_wrong_stated_answer_is_noted(tmp_path):
 def test_a_line_that_is_not_a_sum_is_refused_by_its_number(tmp_path, line):
     with pytest.raises(UserError, match="line 3: "):
         read(tmp_path, f"1+1\n\n{line}\n2+2")
+
+
+@pytest.mark.parametrize("cell", ["NaN", "n/a", "#DIV/0!", "#N/A", "about 472"])
+def test_a_spoilt_first_row_is_not_passed_over_as_a_heading(tmp_path, cell):
+    with pytest.raises(UserError, match=r"line 2: .* may be a heading or a sum"):
+        read(tmp_path, f"x1,x2\n{cell},38\n5,0")
 
 
 @pytest.mark.parametrize(

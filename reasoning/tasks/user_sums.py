@@ -27,7 +27,8 @@ WRITTEN_SUM = re.compile(
     """,
     re.VERBOSE,
 )
-COMMENT = re.compile(r"#(?! *[\t;|,])")  # a lone # before a separator heads a column of row numbers
+# A lone # before a separator heads a column of row numbers, and #DIV/0! is a spreadsheet's error.
+COMMENT = re.compile(r"#(?! *[\t;|,]|N/A|[A-Z/0]+[!?])")
 OPERAND_HEADERS = (("a", "b"), ("x", "y"), ("first", "second"), ("left", "right"), ("top", "bottom"))
 
 
@@ -50,6 +51,7 @@ def read_sums(path: Path, columns: Sequence[str] | None = None) -> UserSums:
     """`columns` are the two that hold the operands, by header or by number from 1."""
     found = UserSums()
     header: list[str] = []
+    doubtful = ""  # a last heading such as `n/a,38` may be the first row, spoilt
     for number, line in enumerate(read_lines(path), 1):
         try:
             if len(line) > MOST_LINE:
@@ -61,10 +63,15 @@ def read_sums(path: Path, columns: Sequence[str] | None = None) -> UserSums:
             if not found.sums and is_heading(line, cells):
                 header = [cell.casefold() for cell in cells]
                 found.notes.append(f"line {number} was taken as a heading: {line[:60]!r}")
+                has_number = re.search(r"[\t;|,]", line) and any(map(NUMBER.fullmatch, cells))
+                doubtful = f"line {number}: {line[:60]!r}" if has_number else ""
                 continue
             problem, stated = read_row(line, cells, header, columns)
         except ValueError as error:
             raise UserError(f"{path}, line {number}: {line[:60]!r} {error}") from None
+        if doubtful and len(cells) == len(header):
+            raise UserError(f"{path}, {doubtful} may be a heading or a sum; mend it, or put # before it")
+        doubtful = ""
         if stated is not None and stated != problem.a + problem.b:
             found.notes.append(f"line {number} gives {problem} as {stated}; the true sum is what is scored")
         found.sums.append(problem)
