@@ -16,7 +16,7 @@ from reasoning.lm.packing import packed_logits, share_prefixes
 ROUND = 40  # new tokens that a cache has room for; the few texts that need more go round again
 CACHE_TOKENS = {"cpu": 16_000, "mps": 16_000, "cuda": 400_000}  # at 18 kB each, this bounds memory
 CHECK_TOKENS = {"cpu": 1_000, "mps": 16_000, "cuda": 200_000}  # few enough to stay in a CPU's cache
-CLOSE_CALL = 0.5  # a lead in logits that bfloat16's rounding cannot have made; docs/speed.md measures that
+CLOSE_CALL = 2.0  # a lead in logits, twice the most that bfloat16 was seen to move one (docs/speed.md)
 
 T = TypeVar("T")
 
