@@ -1,4 +1,4 @@
-"""python -m benchmarks.run_all --device cpu      about an hour and a half on two cores
+"""python -m benchmarks.run_all --device cpu      allow two hours or more on two cores
 python -m benchmarks.run_all --device cuda     the GPU tests first, and sized for under ten minutes
 
 Every benchmark, each as its own command, after the data and the model that they need. A command that
