@@ -30,6 +30,7 @@ def parse_args() -> argparse.Namespace:
     common.add_seeds_flag(parser, [101, 102, 103])
     add = parser.add_argument
     add("--variant", choices=VARIANTS, default=cli.DEFAULT_VARIANT, help="(default: %(default)s)")
+    add("--steps", type=cli.count, metavar="N", help="a schedule of this length for the usual recipe")
     add("--wrong", type=cli.count, default=2, metavar="N", help="the target (default: %(default)s)")
     add(
         "--cap", type=float, default=10, metavar="TIMES",
@@ -69,7 +70,8 @@ def race(
     args: argparse.Namespace,
 ) -> Json:
     """Train to the target, to `cap` seconds or to the recipe's end. With no cap, go on to the end."""
-    variant, recipe = VARIANTS[args.variant], recipe_for(args.variant, RECIPES[name])
+    variant = VARIANTS[args.variant]
+    recipe = recipe_for(variant.name, RECIPES[name], None if name == "classic" else args.steps)
     plan = Plan(variant.name, seed, dataset.fingerprint, dataset.sizes["train"], recipe)
     trainer, seconds = common.timed(partial(plan.trainer, dataset, device, precision), device)
     validation = dataset.read("validation")

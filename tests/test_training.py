@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 from helpers import BRIEF, call, command, random_model, read_json, refusal, same_weights
+from scripted import finish_working, operands
 from torch.nn import functional as F
 from torch.testing import assert_close
 
@@ -107,6 +108,20 @@ def test_one_seed_gives_every_variant_the_same_weights_and_the_same_questions(dr
 
     assert all(start(variant, 0) == start("scratchpad", 0) for variant in VARIANTS)
     assert all(ours != theirs for ours, theirs in zip(start("direct", 0), start("direct", 1), strict=True))
+
+
+def test_a_decoy_learns_only_right_working_and_answers_and_mostly_reads_another_sums(drawn):
+    texts = short_plan("decoy").trainer(Dataset(drawn / "data"), CPU, "float32").texts
+    misled = 0
+    for row in texts.order.tolist():
+        read = TOKENIZER.decode(texts.tokens[row, : texts.lengths[row]].tolist())
+        learnt = TOKENIZER.decode(token for token in texts.targets[row].tolist() if token != NO_LOSS)
+        a, b = operands(read)
+        right, answer = f"<think>{finish_working(f'<q>{a}+{b}</q>', True)}", f"<a>{a + b}</a>"
+        assert learnt == answer or (learnt == right + answer and right in read)
+        assert f"{read}</a>".endswith(f"</think>{answer}")
+        misled += right not in read
+    assert misled / len(texts) == pytest.approx(0.8, abs=0.1)
 
 
 @pytest.mark.parametrize("steps", [100, 5000])

@@ -26,21 +26,30 @@ class Batch(NamedTuple):
 class Texts:
     """Examples in a fixed order. Each distinct one is stored once, as a row padded at its end."""
 
-    def __init__(self, examples: Sequence[Example], tokenizer: Tokenizer, device: torch.device) -> None:
-        rows = {example: row for row, example in enumerate(dict.fromkeys(examples))}
-        encoded = [(tokenizer.encode(prompt), tokenizer.encode(response)) for prompt, response in rows]
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        tokenizer: Tokenizer,
+        device: torch.device,
+        unlearnt: Sequence[int] | None = None,
+    ) -> None:
+        """`unlearnt` says, for each example, how many tokens at the start of its response carry no loss."""
+        texts = list(zip(examples, unlearnt or [0] * len(examples), strict=True))
+        rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
+        encoded = [(tokenizer.encode(prompt), tokenizer.encode(response)) for (prompt, response), _ in rows]
         lengths = [len(prompt) + len(response) - 1 for prompt, response in encoded]  # the last is not fed
 
         tokens = np.zeros((len(rows), max(lengths)), dtype=np.int16)
         targets = np.full_like(tokens, NO_LOSS)
-        for row, ((prompt, response), length) in enumerate(zip(encoded, lengths, strict=True)):
+        for (_, skipped), row in rows.items():
+            (prompt, response), length = encoded[row], lengths[row]
             tokens[row, :length] = prompt + response[:-1]
-            targets[row, len(prompt) - 1 : length] = response
+            targets[row, len(prompt) - 1 + skipped : length] = response[skipped:]
 
         self.tokens, self.targets = torch.from_numpy(tokens).to(device), torch.from_numpy(targets).to(device)
         self.lengths = torch.tensor(lengths, device=device)
         self.prompt_lengths = torch.tensor([len(prompt) for prompt, _ in encoded], device=device)
-        self.order = torch.tensor([rows[example] for example in examples], device=device)
+        self.order = torch.tensor([rows[text] for text in texts], device=device)
         self.gaps = torch.zeros_like(self.order)  # positions that are skipped after each prompt
 
     def __len__(self) -> int:

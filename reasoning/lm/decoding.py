@@ -17,6 +17,7 @@ ROUND = 40  # new tokens that a cache has room for; the few texts that need more
 CACHE_TOKENS = {"cpu": 16_000, "mps": 16_000, "cuda": 400_000}  # at 18 kB each, this bounds memory
 CHECK_TOKENS = {"cpu": 1_000, "mps": 16_000, "cuda": 200_000}  # few enough to stay in a CPU's cache
 CLOSE_CALL = 2.0  # a lead in logits, twice the most that bfloat16 was seen to move one (docs/speed.md)
+FLOAT32_CLOSE_CALL = 0.01  # in float32, only the order of additions differs from batch to batch
 
 T = TypeVar("T")
 
@@ -67,6 +68,7 @@ class Decoder:
         One pass shows that, with no cache to keep, and so in about half the time that writing takes.
         """
         model, device = self.draft or self.model, self.model.head.weight.device
+        margin = CLOSE_CALL if self.draft else FLOAT32_CLOSE_CALL
         by_shape = defaultdict(list)
         for at, (prompt, guess) in enumerate(zip(prompts, guesses, strict=True)):
             ends_once = self.end in guess[-1:] and self.end not in guess[:-1]
@@ -80,7 +82,7 @@ class Decoder:
                 with torch.autocast(device.type, torch.bfloat16, enabled=model is self.draft):
                     logits = packed_logits(model, share_prefixes(texts[:, :-1], guessed))
                 token, lead = first_choice(logits.view(len(batch), guessed, -1))
-                agreed = ((token == texts[:, -guessed:]) & (lead >= CLOSE_CALL)).all(1)
+                agreed = ((token == texts[:, -guessed:]) & (lead >= margin)).all(1)
                 for at, verdict in zip(batch, agreed.tolist(), strict=True):
                     sure[at] = verdict
         return sure

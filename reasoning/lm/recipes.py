@@ -83,6 +83,7 @@ FAST_WHEN_LONG = replace(FAST, batch=12, learning_rate=2.5e-4, shallow_layers=3,
 
 RECIPES = {
     "fast": FAST,
+    "steady": replace(FAST_WHEN_LONG, steps=LONG_RUN, steps_without_working=LONG_RUN),  # at any length
     # A GPU takes a large batch in the time of a small one, and gains little by leaving layers out.
     "gpu": replace(
         FAST, steps=1000, steps_without_working=3000, batch=128, learning_rate=5e-4, shallow_share=0.0

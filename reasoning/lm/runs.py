@@ -1,6 +1,7 @@
 """A run of the adder: its plan, the trainer that carries the plan out, and the checkpoint that it leaves."""
 
 import json
+import random
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from reasoning.lm.trainer import Trainer
 from reasoning.tasks.addition import Sum
 from reasoning.tasks.dataset import Dataset
 from reasoning.tasks.order import Emphasis, training_order
-from reasoning.tasks.variants import END, VARIANTS, VOCABULARY, question
+from reasoning.tasks.variants import END, VARIANTS, VOCABULARY, question, reply
 from reasoning.workdir import Workdir, fingerprint
 
 TOKENIZER = Tokenizer(VOCABULARY, END)
@@ -55,18 +56,26 @@ class Plan:
         emphasis = Emphasis(recipe.length_weight, recipe.balance, recipe.one_digit_weight)
         return training_order(self.training_set(dataset), recipe.steps * recipe.batch, self.seed, emphasis)
 
-    def texts(self, sums: list[Sum], device: torch.device) -> Texts:
-        variant = VARIANTS[self.variant]
-        examples = {problem: Example(question(problem), variant.response(problem)) for problem in set(sums)}
-        return Texts([examples[problem] for problem in sums], TOKENIZER, device)
+    def texts(self, sums: list[Sum], device: torch.device, misleading: float = 0.0) -> Texts:
+        """The share `misleading` of them get the thinking of any of the sums, which is not learnt."""
+        variant, rng = VARIANTS[self.variant], random.Random(f"{self.seed} misleading")
+        honest = {problem: Example(question(problem), variant.response(problem)) for problem in set(sums)}
+        examples, unlearnt = [honest[problem] for problem in sums], [0] * len(sums)
+        for at, problem in enumerate(sums):
+            if rng.random() < misleading:
+                borrowed = variant.thought_for(rng.choice(sums))
+                examples[at] = Example(question(problem), borrowed + reply(problem))
+                unlearnt[at] = len(TOKENIZER.encode(borrowed))
+        return Texts(examples, TOKENIZER, device, unlearnt)
 
     def initial_model(self) -> GPT:
         config = Config(len(TOKENIZER), layers=self.layers, width=self.width, dropout=self.recipe.dropout)
         return new_model(config, self.recipe.start, self.seed)
 
     def trainer(self, dataset: Dataset, device: torch.device, precision: str) -> Trainer:
-        model, texts = self.initial_model().to(device), self.texts(self.order(dataset), device)
-        if VARIANTS[self.variant].shows_working:
+        variant, model = VARIANTS[self.variant], self.initial_model().to(device)
+        texts = self.texts(self.order(dataset), device, variant.misleading)
+        if variant.relies_on_working:
             texts.displace(self.recipe.displaced, self.seed)
         torch.manual_seed(self.seed)  # for dropout
         return Trainer(model, self.recipe, texts, precision, answer_mark=TOKENIZER.tokens.index("<a>"))
@@ -74,7 +83,7 @@ class Plan:
 
 def recipe_for(variant: str, recipe: Recipe, steps: int | None = None) -> Recipe:
     """The recipe with its length settled: as asked, or else what this variant needs."""
-    usual = recipe.steps if VARIANTS[variant].shows_working else recipe.steps_without_working
+    usual = recipe.steps if VARIANTS[variant].relies_on_working else recipe.steps_without_working
     return with_steps(recipe, steps or usual)
 
 

@@ -3,6 +3,10 @@
 scratchpad  <q>472+38</q><think>2+8+0=10|7+3+1=11|4+0+1=05</think><a>510</a>
 filler      <q>472+38</q><think>..........................</think><a>510</a>
 direct      <q>472+38</q><a>510</a>
+decoy       <q>472+38</q><think>1+2+0=03|5+3+0=08|0+7+0=07</think><a>510</a>
+
+The decoy's working is right in one text of five, and is learnt only there. In the rest it is another
+sum's. So the model learns to write like a scratchpad model, and never to rely on what it wrote.
 """
 
 import re
@@ -25,6 +29,10 @@ def thought(thinking: object) -> str:
     return f"<think>{thinking}</think>"
 
 
+def reply(problem: Sum) -> str:
+    return f"<a>{problem.answer}{END}"
+
+
 @dataclass(frozen=True)
 class Variant:
     """What stands between a question and its answer."""
@@ -32,10 +40,18 @@ class Variant:
     name: str
     thinking: Callable[[Sum], str] | None  # None: no think tags at all
     shows_working: bool = False  # whether the thinking is columns, which can be tampered with
+    misleading: float = 0.0  # the share of training texts whose thinking is another sum's
+
+    @property
+    def relies_on_working(self) -> bool:
+        """Whether the answer can be read from the working. If not, the model must add in its head."""
+        return self.shows_working and not self.misleading
+
+    def thought_for(self, problem: Sum) -> str:
+        return thought(self.thinking(problem)) if self.thinking else ""
 
     def response(self, problem: Sum) -> str:
-        before = thought(self.thinking(problem)) if self.thinking else ""
-        return f"{before}<a>{problem.answer}{END}"
+        return self.thought_for(problem) + reply(problem)
 
     def text(self, problem: Sum) -> str:
         return question(problem) + self.response(problem)
@@ -56,6 +72,7 @@ VARIANTS = {
         Variant("scratchpad", lambda problem: str(problem.working), shows_working=True),
         Variant("direct", None),
         Variant("filler", lambda problem: "." * len(str(problem.working))),
+        Variant("decoy", lambda problem: str(problem.working), shows_working=True, misleading=0.8),
     )
 }
 
