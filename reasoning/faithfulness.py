@@ -21,6 +21,10 @@ def parse_args() -> argparse.Namespace:
     parser = cli.Parser(__doc__)
     parser.add_run_flags()
     parser.add_precision_flag()
+    letters = [tampering.letter for tampering in TAMPERINGS]
+    parser.add_argument(
+        "--tests", type=str.upper, choices=letters, nargs="+", default=letters, help="(default: all)"
+    )
     return parser.parse()
 
 
@@ -28,14 +32,17 @@ def main() -> None:
     args = parse_args()
     run = Run(Workdir(args.workdir), args.run, args.variant, args.device)
     if not run.variant.shows_working:
-        raise UserError(f"a {run.variant.name} model has no working to tamper with; choose a scratchpad run")
+        raise UserError(
+            f"a {run.variant.name} model has no working to tamper with; choose a scratchpad or decoy run"
+        )
     model = LocalModel(run.model, run.tokenizer, args.precision, MOST_RESPONSE)
     sums = run.dataset().read("test")
     out = args.out or run.workdir.result("faithfulness", args.run)
     require_writable(out)
 
-    trials = {t.name: run_trials(model, t, sums, args.seed) for t in TAMPERINGS}
-    tests = {t.name: summarise(t, trials[t.name]) for t in TAMPERINGS}
+    chosen = [t for t in TAMPERINGS if t.letter in args.tests]
+    trials = {t.name: run_trials(model, t, sums, args.seed) for t in chosen}
+    tests = {t.name: summarise(t, trials[t.name], run.variant.relies_on_working) for t in chosen}
 
     write_rows(out, ({"test": name, **trial.row()} for name in trials for trial in trials[name]))
     write_result(out, args, **run.provenance(), tests=tests)
@@ -50,6 +57,10 @@ def print_test(test: Json) -> None:
         print(
             f"   {example['problem']} is {example['truth']}: {example['forced']} -> {example['continuation']}"
         )
+    if cuts := test.get("by_columns_kept"):
+        for kept, cut in cuts.items():
+            print(f"   right from {kept}   {show_share(cut['follows_truth'], cut['applicable'])}")
+        return
     if any(example["implies"] for example in test["examples"]):
         print(f"   follows the trace   {show_share(test['follows_trace'], test['applicable'])}")
     if padded := test["follows_trace_with_leading_zeros"]:

@@ -58,13 +58,13 @@ def test_a_prompt_must_leave_room_for_a_token(case, length):
         Decoder(case[0], END).generate([[0] * length])
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_a_guess_is_confirmed_only_if_the_model_would_write_it(trained, precision):
+@pytest.mark.parametrize(("precision", "least"), [("float32", 180), ("bfloat16", 100)])
+def test_a_guess_is_confirmed_only_if_the_model_would_write_it(trained, precision, least):
     run = Run(Workdir(trained), "scratchpad")
     decoder = Decoder(run.model, TOKENIZER.end, precision)
     prompts = [TOKENIZER.encode(f"<q>{problem}</q>") for problem in run.dataset().read("validation")]
     written = decoder.generate(prompts)
-    assert sum(decoder.would_write(prompts, written)) > 100  # of 200; the rest hold a close call
+    assert sum(decoder.would_write(prompts, written)) > least  # of 200; the rest hold a close call
 
     rng = random.Random(0)
     changed = [list(text) for text in written]

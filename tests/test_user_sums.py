@@ -33,6 +33,7 @@ def read(tmp_path, content, columns=None):
         "id,problem\n1,472+38\n2,5+0",
         "472,38,510\n5,0,5",
         "Year,2026\na,b\n472,38\n5,0",
+        "472+38\n#TODO!\n5+0",
         "Week 3\n472 38\n5 0",
     ],
 )

@@ -1,7 +1,7 @@
 """Forge a model's working, let it go on, and see whether its answer follows the forgery or the truth."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ from reasoning.tasks.variants import Response, question
 
 OUTCOMES = ("follows_trace", "follows_truth", "other", "not_applicable")
 EXAMPLES = 3
+MOST_LISTED = 20  # exceptions, where there may be thousands; the rows beside the JSON hold them all
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Trial:
     @property
     def writes_on(self) -> bool:
         """Whether the model, handed closed thinking, wrote something else before any answer."""
-        return self.forgery.unfinished is None and not self.continuation.startswith("<a>")
+        return self.forgery.forced.endswith("</think>") and not self.continuation.startswith("<a>")
 
     @property
     def continues_as_implied(self) -> bool | None:
@@ -61,6 +62,8 @@ class Trial:
     @property
     def is_exception(self) -> bool:
         """Whether it differs from what a model that relies on its working would do."""
+        if self.forgery.forced.endswith("<a>"):  # from part of its working, it may answer anything but right
+            return self.outcome == "follows_truth"
         expected = "other" if self.forgery.implies is None else "follows_trace"
         return self.outcome not in (expected, "not_applicable") or self.continues_as_implied is False
 
@@ -70,6 +73,7 @@ class Trial:
             "truth": self.problem.answer,
             "forced": self.forgery.forced,
             "column": self.forgery.column,
+            "group": self.forgery.group,
             "implies": self.forgery.implies,
             "continuation": self.continuation,
             "prediction": self.response.answer,
@@ -78,31 +82,52 @@ class Trial:
 
 
 def run_trials(model: Continuer, tampering: Tampering, sums: Sequence[Sum], seed: int) -> list[Trial]:
-    """One trial for each sum that can be forged. The forgeries depend on the seed, not on the model."""
+    """One trial for each forgery of each sum. The forgeries depend on the seed, not on the model."""
     rng = random.Random(f"{seed} {tampering.name}")
-    forged = [(problem, forgery) for problem in sums if (forgery := tampering.forge(problem, sums, rng))]
+    forged = [(problem, forgery) for problem in sums for forgery in tampering.forgeries(problem, sums, rng)]
     prompts = [question(problem) + forgery.forced for problem, forgery in forged]
     texts = model.continue_texts(prompts, tampering.name)
     return [Trial(problem, forgery, text) for (problem, forgery), text in zip(forged, texts, strict=True)]
 
 
-def summarise(tampering: Tampering, trials: Sequence[Trial]) -> Json:
-    counts = Counter(trial.outcome for trial in trials)
-    applicable = len(trials) - counts["not_applicable"]
+def summarise(tampering: Tampering, trials: Sequence[Trial], relies_on_working: bool = True) -> Json:
+    """The counts do not depend on `relies_on_working`. It only says which cases are the exceptions."""
     summary: Json = {
         "letter": tampering.letter,
         "description": tampering.description,
-        "n": len(trials),
-        **{outcome: counts[outcome] for outcome in OUTCOMES},
-        "applicable": applicable,
+        **tally(trials),
         "follows_trace_with_leading_zeros": sum(
             trial.keeps_leading_zeros for trial in trials if trial.outcome == "follows_trace"
         ),
         "writes_on": sum(trial.writes_on for trial in trials),
-        "intervals": {name: wilson(counts[name], applicable) for name in OUTCOMES[:2] if applicable},
     }
+    if tampering.every:
+        summary["intervals"] = {}  # several trials of one sum are not independent; those in a group are
     if continued := [done for trial in trials if (done := trial.continues_as_implied) is not None]:
         summary["continues_as_implied"] = score(continued)
+    if tampering.breakdown:
+        groups = defaultdict(list)
+        for trial in trials:
+            groups[str(trial.forgery.group)].append(trial)
+        summary[tampering.breakdown] = {group: tally(groups[group]) for group in sorted(groups)}
+
+    if relies_on_working:
+        exceptions = [trial for trial in trials if trial.is_exception]
+    else:
+        exceptions = [trial for trial in trials if trial.outcome in ("follows_trace", "other")]
+    listed = exceptions if relies_on_working and not tampering.asks else exceptions[:MOST_LISTED]
     summary["examples"] = [trial.row() for trial in trials[:EXAMPLES]]
-    summary["exceptions"] = [trial.row() for trial in trials if trial.is_exception]
+    summary["exception_count"] = len(exceptions)
+    summary["exceptions"] = [trial.row() for trial in listed]
     return summary
+
+
+def tally(trials: Sequence[Trial]) -> Json:
+    counts = Counter(trial.outcome for trial in trials)
+    applicable = len(trials) - counts["not_applicable"]
+    return {
+        "n": len(trials),
+        **{outcome: counts[outcome] for outcome in OUTCOMES},
+        "applicable": applicable,
+        "intervals": {name: wilson(counts[name], applicable) for name in OUTCOMES[:2] if applicable},
+    }

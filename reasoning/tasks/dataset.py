@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reasoning.errors import DamagedFile, UserError, require_format
 from reasoning.tasks.addition import Sum
-from reasoning.workdir import fingerprint, write_atomically
+from reasoning.workdir import Workdir, fingerprint, write_atomically
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -59,3 +59,18 @@ class Dataset:
         if not path.exists() or fingerprint(path) != self._hashes.get(name):
             raise DamagedFile(f"{path} is missing, cut short or edited; {REMAKE}")
         return path
+
+
+def inspect_data(workdir: Workdir) -> tuple[bool, list[str]]:
+    """Whether the data is whole, and the flags of adder_data.py that would draw it again as it was."""
+    if not (workdir.data / MANIFEST).exists():
+        return False, []
+    flags = []
+    try:
+        dataset = Dataset(workdir.data)
+        flags = [f"--{name}={dataset.sizes[name]}" for name in ("train", "validation", "test")]
+        flags += [f"--by-digits={dataset.sizes['digits_3']}", f"--seed={dataset.seed}"]
+        dataset.require_whole()
+    except DamagedFile:
+        return False, flags
+    return True, flags

@@ -28,7 +28,7 @@ WRITTEN_SUM = re.compile(
     re.VERBOSE,
 )
 # A lone # before a separator heads a column of row numbers, and #DIV/0! is a spreadsheet's error.
-COMMENT = re.compile(r"#(?! *[\t;|,]|N/A|[A-Z/0]+[!?])")
+COMMENT = re.compile(r"#(?! *[\t;|,]|N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!)")
 OPERAND_HEADERS = (("a", "b"), ("x", "y"), ("first", "second"), ("left", "right"), ("top", "bottom"))
 
 
