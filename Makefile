@@ -1,4 +1,5 @@
 # make run     train a model, measure it, and register it in Ollama (flags go in ARGS="...")
+# make study   every variant, compared, with the page (ARGS="--seeds 1337 1338 1339" for three seeds)
 # make test    the test suite, against a real Ollama and a real llama-server
 # make lint    ruff and mypy
 # make bench   the CPU benchmarks
@@ -8,10 +9,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 test bench: export PATH := $(PATH):$(CURDIR)/.servers/ollama/bin:$(CURDIR)/.servers/llama/bin
 
-.PHONY: run test lint bench gpu servers
+.PHONY: run study test lint bench gpu servers
 
 run: .venv/.installed
 	$(BIN)/python reasoning/run_all.py $(ARGS)
+
+study: .venv/.installed
+	@$(BIN)/python reasoning/study.py $(ARGS)
 
 test: .venv/.test servers
 	$(BIN)/python -m pytest $(ARGS)

@@ -18,14 +18,14 @@ DEFAULT_VARIANT = "scratchpad"
 class Parser(argparse.ArgumentParser):
     """A parser whose help opens with the script's docstring, and whose errors take one line."""
 
-    def __init__(self, doc: str | None) -> None:
+    def __init__(self, doc: str | None, writes: str = "the JSON") -> None:
         super().__init__(allow_abbrev=False)
         self.doc = (doc or "").strip()
         self.add_argument(
             "--workdir", type=Path, default=Path(), metavar="DIR",
             help="holds data/, checkpoints/ and results/ (default: the current folder)",
         )  # fmt: skip
-        self.add_argument("--out", type=Path, metavar="FILE", help="where the JSON goes")
+        self.add_argument("--out", type=Path, metavar="FILE", help=f"where {writes} goes")
         self.add_argument("--seed", type=seed, default=DEFAULT_SEED, help="(default: %(default)s)")
 
     def add_run_flags(self) -> None:
@@ -45,6 +45,10 @@ class Parser(argparse.ArgumentParser):
         add("--recipe", choices=RECIPES, help="how to train (default: fast, or gpu on CUDA)")
         add("--steps", type=count, metavar="N", help="how long to train (default: the recipe's)")
         add("--examples", type=count, metavar="N", help="keep only the first N training sums")
+        self.add_shape_flags()
+
+    def add_shape_flags(self) -> None:
+        add = self.add_argument
         add("--layers", type=int, choices=range(1, 13), default=6, metavar="N", help="(default: 6)")
         add("--width", type=width, default=384, metavar="N", help="narrower is quicker (default: 384)")
 

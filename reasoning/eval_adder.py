@@ -15,7 +15,7 @@ from reasoning import cli
 from reasoning.errors import UserError
 from reasoning.lm.runs import Run
 from reasoning.probes import every_sum
-from reasoning.probes.accuracy import attempt, summarise
+from reasoning.probes.accuracy import attempt, summarise, summarise_length
 from reasoning.probes.intervals import score, show_share
 from reasoning.results import Json, write_result, write_rows
 from reasoning.servers.local import GuessingModel, LocalModel
@@ -84,7 +84,9 @@ def score_test_sets(run: Run, model: LocalModel, args: argparse.Namespace) -> tu
     attempts = {name: attempt(model, sums, name) for name, sums in sets.items()}
 
     findings = {"set": "test", **summarise(attempts["test"], run.variant)}
-    findings["digit_sets"] = {str(d): score(a.correct for a in attempts[n]) for d, n in DIGIT_SETS.items()}
+    findings["digit_sets"] = {
+        str(d): summarise_length(attempts[n], run.variant) for d, n in DIGIT_SETS.items()
+    }
     return findings, [{"set": name, **each.row()} for name in attempts for each in attempts[name]]
 
 

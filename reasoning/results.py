@@ -5,16 +5,16 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from reasoning.errors import DamagedFile, require_format
+from reasoning.errors import DamagedFile, UserError, require_format
 from reasoning.workdir import write_atomically
 
 FORMAT_VERSION = 1
-LIBRARIES = ("torch", "numpy", "safetensors", "gguf", "transformers")
+LIBRARIES = ("torch", "numpy", "safetensors", "gguf", "scipy", "transformers")
 DESTINATIONS = ("workdir", "out")  # flags that say where a result goes, and cannot change it
 
 Json = dict[str, Any]
@@ -33,19 +33,37 @@ def write_result(path: Path, args: argparse.Namespace, **findings: Any) -> Json:
     return result
 
 
+def rows_beside(result: Path) -> Path:
+    return result.with_suffix(".rows.jsonl" if result.suffix == ".jsonl" else ".jsonl")
+
+
 def write_rows(result: Path, rows: Iterable[Json]) -> None:
     """One line for each problem, in a JSON Lines file beside the result."""
-    path = result.with_suffix(".rows.jsonl" if result.suffix == ".jsonl" else ".jsonl")
-    write_atomically(path, "".join(json.dumps(row) + "\n" for row in rows))
+    write_atomically(rows_beside(result), "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def read_rows(result: Path) -> list[Json]:
+    path = rows_beside(result)
+    if not path.exists():
+        raise UserError(f"{path} is missing; run again the stage that wrote {result.name}")
+    with reading(path):
+        return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def read_result(path: Path) -> Json:
-    try:
+    with reading(path):
         result = json.loads(path.read_bytes())
         require_format(result["format_version"], FORMAT_VERSION, path)
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamagedFile(f"{path} is damaged; delete it and run its stage again") from error
     return result
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Within this, a field that is missing or of the wrong kind is the fault of the file at `path`."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise DamagedFile(f"{path} is damaged; delete it and run its stage again") from error
 
 
 def describes(path: Path, **fields: Any) -> bool:

@@ -1,7 +1,7 @@
 """python reasoning/run_all.py
 
-From nothing to `ollama run tiny-adder`: data, training, evaluation, faithfulness, export. Each stage
-runs as its own command, and only if what it made before is missing or stale.
+From nothing to `ollama run tiny-adder`: data, training, evaluation, faithfulness, export, and a page of
+the results. Each stage runs as its own command, and only if what it made before is missing or stale.
 """
 
 import argparse
@@ -12,14 +12,14 @@ import time
 from dataclasses import dataclass, field
 
 from reasoning import cli
-from reasoning.errors import DamagedFile
 from reasoning.probes.intervals import show_share
 from reasoning.results import Json, describes, read_result, write_result
 from reasoning.servers import ollama
-from reasoning.tasks.dataset import MANIFEST, Dataset
+from reasoning.tasks.dataset import inspect_data
 from reasoning.workdir import MODEL_NAME, Workdir, fingerprint, require_writable
 
 RUN = "scratchpad"
+TESTS = "ABCD"  # of faithfulness; the study adds the rest
 TRAINING_FLAGS = ("seed", "device", "recipe", "steps", "examples", "layers", "width")
 
 
@@ -46,12 +46,20 @@ def main() -> None:
     evaluated = describes(workdir.result("eval", RUN), checkpoint=checkpoint, set="test")
     stages.run("eval_adder", *stages.flags("device"), unless=evaluated)
     tampered = describes(workdir.result("faithfulness", RUN), checkpoint=checkpoint, seed=args.seed)
-    stages.run("faithfulness", *stages.flags("device", "seed"), unless=tampered)
+    stages.run("faithfulness", *stages.flags("device", "seed"), "--tests", *TESTS, unless=tampered)
     stages.run("to_gguf_adder", unless=is_exported(workdir, checkpoint))
     remaining = register(workdir)
 
+    if remaining is None:
+        recorded = describes(workdir.result("chat", MODEL_NAME), gguf=fingerprint(workdir.gguf()))
+        stages.run("record_chat", unless=recorded)
+    grown = describes(workdir.result("tree", RUN), checkpoint=checkpoint)
+    stages.run("sampling_tree", *stages.flags("device"), unless=grown)
+    stages.run("report")
+
     write_result(out, args, checkpoint=checkpoint, seconds=stages.seconds, registered=remaining is None)
     print_summary(*(read_result(workdir.result(stage, RUN)) for stage in ("train", "eval", "faithfulness")))
+    print(f"\nThe page is {workdir.report}")
     print(f"\n{remaining}\nAfter that:" if remaining else "\nNow try:", f'ollama run {MODEL_NAME} "472+38"')
 
 
@@ -79,21 +87,6 @@ class Stages:
         if process.returncode:
             sys.exit(process.returncode)
         self.seconds[stage] = round(time.perf_counter() - began, 2)
-
-
-def inspect_data(workdir: Workdir) -> tuple[bool, list[str]]:
-    """Whether the data is whole, and the flags that would draw it again as it was."""
-    if not (workdir.data / MANIFEST).exists():
-        return False, []
-    flags = []
-    try:
-        dataset = Dataset(workdir.data)
-        flags = [f"--{name}={dataset.sizes[name]}" for name in ("train", "validation", "test")]
-        flags += [f"--by-digits={dataset.sizes['digits_3']}", f"--seed={dataset.seed}"]
-        dataset.require_whole()
-    except DamagedFile:
-        return False, flags
-    return True, flags
 
 
 def is_exported(workdir: Workdir, checkpoint: str) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +40,10 @@ class Workdir:
     def result(self, stage: str, run: str | None = None) -> Path:
         return self.results / (f"{stage}_{run}.json" if run else f"{stage}.json")
 
+    @property
+    def report(self) -> Path:
+        return self.results / "report.html"
+
     def sweep(self, run: str, below: int) -> Path:
         """Where `eval_adder.py --all` keeps its progress."""
         return self.results / f"every_sum_{run}.below_{below}.progress"
@@ -48,6 +53,11 @@ class Workdir:
 
     def modelfile(self, name: str = MODEL_NAME) -> Path:
         return self.root / ("Modelfile" if name == MODEL_NAME else f"{name}.Modelfile")
+
+
+def file_name(model: str) -> str:
+    """A served model's name, such as `library/qwen3:8b`, as a part of a file's."""
+    return re.sub("[^A-Za-z0-9_.-]+", "-", model)[:80]
 
 
 def require_writable(*paths: Path) -> None:

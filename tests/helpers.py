@@ -15,6 +15,7 @@ from model import GPT, Config
 from reasoning import cli
 
 ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "results/reference"
 SMALL_DATA = ("--train", 20_000, "--validation", 200, "--test", 200, "--by-digits", 20)
 ON_CPU = ("--device", "cpu")
 NARROW = ("--width", 96, "--layers", 2, "--steps", 4000, *ON_CPU)  # learns to add
@@ -42,6 +43,11 @@ def refusal(stage, *flags):
 
 def read_json(path):
     return json.loads(Path(path).read_text())
+
+
+def edit_json(path, change):
+    change(result := read_json(path))
+    Path(path).write_text(json.dumps(result))
 
 
 def read_rows(path):

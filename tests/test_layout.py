@@ -10,7 +10,7 @@ from helpers import ROOT, call
 
 PACKAGE = ROOT / "reasoning"
 STAGES = sorted(path.stem for path in PACKAGE.glob("*.py") if '"__main__"' in path.read_text())
-HEIGHTS = {"tasks": 0, "lm": 1, "servers": 2, "probes": 3, "page": 3}
+HEIGHTS = {"tasks": 0, "lm": 1, "servers": 2, "probes": 3, "page": 4}
 
 
 def imports(path):
@@ -48,6 +48,12 @@ def test_training_evaluation_and_benchmarks_do_not_import_gguf():
         [sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], cwd=ROOT
     )
     assert b"torch" in loaded.split() and b"gguf" not in loaded.split()
+
+
+def test_the_page_is_made_without_torch():
+    script = "import sys, reasoning.report, reasoning.compare, reasoning.study; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).split()
+    assert b"matplotlib" in loaded and b"torch" not in loaded
 
 
 @pytest.mark.parametrize("stage", STAGES)

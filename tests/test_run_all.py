@@ -26,8 +26,11 @@ def test_only_what_is_missing_or_stale_is_done_again(workdir, ollama, capfd):
     assert 'Now try: ollama run tiny-adder "472+38"' in capfd.readouterr().out
     assert requests.post(f"{ollama}/api/show", json={"model": "tiny-adder"}, timeout=60).ok
 
+    page = (workdir / "results/report.html").read_text()
+    assert "POST /api/chat" in page and 'role="tab"' in page
+
     always = stages_run(*NARROW)
-    assert not always & {"adder_data", "eval_adder", "faithfulness", "to_gguf_adder"}
+    assert always == {"report"}
 
     (workdir / "tiny-adder.gguf").unlink()
     (workdir / "results/faithfulness_scratchpad.json").write_text("{")
@@ -68,6 +71,7 @@ def test_a_built_wheel_runs_the_whole_path_in_an_empty_folder_without_ollama(tmp
     assert Path(run("-c", "import model; print(model.__file__)").strip()).parent == packages
     printed = run("-m", "reasoning.run_all", *BRIEF)
     assert "Ollama is not installed" in printed and "ollama create tiny-adder -f Modelfile" in printed
+    assert "<h1>" in (empty / "results/report.html").read_text()
     assert {path.name for path in empty.iterdir()} == {
         "data",
         "checkpoints",

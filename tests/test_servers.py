@@ -3,6 +3,7 @@
 To put a model of your own through these tests: TINY_ADDER_WORKDIR=. make test ARGS=tests/test_servers.py
 """
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 import requests
 import torch
-from helpers import ROOT, call, plain_greedy, refusal
+from helpers import ROOT, call, plain_greedy, read_json, refusal
 from torch.testing import assert_close
 
 from reasoning.lm.checkpoint import load_checkpoint, save_checkpoint
@@ -87,6 +88,14 @@ def test_ollama_writes_what_pytorch_does(pytorch, ollama):
     for prompt, tokens in pytorch.items():
         reply = post(f"{ollama}/api/generate", prompt=prompt, raw=True, think=False, **OLLAMA_FIELDS)
         assert (reply["response"] + "</a>", reply["eval_count"]) == (TOKENIZER.decode(tokens), len(tokens))
+
+
+def test_the_chat_is_recorded_as_ollama_gave_it(exported):
+    call("record_chat", "--workdir", exported)
+    recorded = read_json(exported / "results/chat_tiny-adder.json")
+    assert recorded["request"]["messages"] == [asking("472+38")]
+    assert recorded["reply"]["message"] == {"role": "assistant", "thinking": WORKING, "content": "<a>510"}
+    assert recorded["gguf"] == hashlib.sha256((exported / "tiny-adder.gguf").read_bytes()).hexdigest()
 
 
 def test_llama_server_writes_what_pytorch_does(exported, pytorch):

@@ -1,7 +1,7 @@
 """Ask a model some sums, let it write freely, and score what it wrote."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -59,6 +59,16 @@ def summarise(attempts: Sequence[Attempt], variant: Variant) -> Json:
         "by_digits": score_by(attempts, lambda problem: problem.digits),
         "misses": group_misses(attempts),
     }
+
+
+def summarise_length(attempts: Sequence[Attempt], variant: Variant) -> Json:
+    """For sums of one length: the score, the first miss, and how many columns the model wrote."""
+    summary = score(each.correct for each in attempts)
+    summary["first_miss"] = next((each.row() for each in attempts if not each.correct), None)
+    if variant.shows_working:
+        written = Counter(each.response.text.count("=") for each in attempts)
+        summary["columns_written"] = {str(columns): written[columns] for columns in sorted(written)}
+    return summary
 
 
 def score_by(attempts: Sequence[Attempt], key: Callable[[Sum], int]) -> Json:

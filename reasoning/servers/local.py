@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+import torch
+
 from model import GPT
 from reasoning.lm.decoding import Decoder
 from reasoning.lm.device import pick_precision
 from reasoning.lm.tokenizer import Tokenizer
 from reasoning.progress import progress_bar
+from reasoning.servers.base import Option
 
 
 class LocalModel:
@@ -25,6 +28,19 @@ class LocalModel:
             with progress_bar(len(texts), 0, "text", label) as bar:
                 written = self.decoder.generate(prompts, bar.update, self.most)
         return [self.tokenizer.decode(tokens) for tokens in written]
+
+    @torch.inference_mode()
+    def weigh(self, text: str, rivals: int) -> list[list[Option]]:
+        model, tokenizer, prompt = self.decoder.model, self.tokenizer, self.tokenizer.encode(text)
+        [written] = self.decoder.generate([prompt], most=self.most)
+        tokens = torch.tensor([prompt + written[:-1]], device=model.head.weight.device)
+        steps = []
+        for chosen, odds in zip(
+            written, model(tokens)[0, len(prompt) - 1 :].softmax(-1).tolist(), strict=True
+        ):
+            ranked = sorted(range(len(odds)), key=lambda token: (token != chosen, -odds[token]))[: rivals + 1]
+            steps.append([Option(tokenizer.tokens[t], odds[t], t == tokenizer.end) for t in ranked])
+        return steps
 
 
 class GuessingModel:

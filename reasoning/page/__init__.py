@@ -1,0 +1,1 @@
+"""The report: figures, findings and the article that holds them. It knows only the results' JSON."""

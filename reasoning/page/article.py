@@ -1,0 +1,86 @@
+"""Put the evidence, the findings and the figures together as one page."""
+
+import base64
+import json
+import re
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from reasoning.page import commands, examples, figures, findings, phrases, verdicts
+from reasoning.page.evidence import Evidence
+from reasoning.page.figures import Drawing
+from reasoning.probes.tree import show_probability, visible
+from reasoning.tasks.addition import Sum
+from reasoning.tasks.splits import TRAINED_LENGTHS
+from reasoning.tasks.tampering import TAMPERINGS
+from reasoning.tasks.variants import VARIANTS, question, reply
+
+EXAMPLE = Sum(472, 38)
+
+
+class Article:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.trained = evidence.arms(lambda run: run.training)
+        self.full = evidence.arms(lambda run: run.evaluation)
+        self.little = evidence.arms(lambda run: run.evaluation, little_data=True)
+        self.tampered = evidence.arms(lambda run: run.tests)
+
+    def draw(self) -> dict[str, Drawing | None]:
+        """Every figure by name; None for one whose results are missing."""
+        trained, full, little = self.trained, self.full, self.little
+        return {
+            "learning_by_step": figures.curves(trained, "step", "validation_accuracy") if trained else None,
+            "learning_by_token": figures.curves(trained, "tokens", "validation_accuracy")
+            if trained
+            else None,
+            "loss": figures.curves(trained, "step", "loss") if trained else None,
+            "carries": figures.by_carries(full) if full else None,
+            "digits": figures.by_length(full) if full else None,
+            "little_data": figures.by_data(little, full) if little else None,
+            "faithfulness": figures.faithfulness(self.tampered),
+            "cut_short": figures.by_columns_kept(self.tampered),
+        }
+
+    def html(self, drawings: dict[str, Drawing | None]) -> str:
+        """Whatever came from a file is escaped by the template."""
+        templates = Environment(
+            loader=PackageLoader("reasoning.page"), autoescape=True, undefined=StrictUndefined,
+            trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True,
+        )  # fmt: skip
+        templates.filters |= {
+            "grouped": "{:,}".format,
+            "visible": visible,
+            "breakable": breakable,
+            "odds": show_probability,
+            "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+            **{
+                name: getattr(phrases, name)
+                for name in ("percent", "overall", "interval", "counted", "listed", "kind_of_miss")
+            },
+        }
+        templates.globals |= {
+            **vars(self),
+            "images": {name: data_address(drawing["svg"]) for name, drawing in drawings.items() if drawing},
+            "say": findings,
+            "judge": verdicts,
+            "pick": examples,
+            "shell": commands,
+            "variants": VARIANTS,
+            "tamperings": TAMPERINGS,
+            "example": EXAMPLE,
+            "trained_digits": max(TRAINED_LENGTHS),
+            "question": question,
+            "reply": reply,
+        }
+        return templates.get_template("report.html").render()
+
+
+def data_address(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+
+
+def breakable(text: str) -> Markup:
+    """A model's text, escaped, which a narrow screen may break before a tag or after a column."""
+    return Markup("<wbr>").join(re.split(r"(?=<)|(?<=\|)", text))

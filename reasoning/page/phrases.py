@@ -1,0 +1,54 @@
+"""Numbers and lists, as the page writes them."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from reasoning.page.records import Count
+
+
+def percent(share: float) -> str:
+    """Near 0% and 100% it keeps more places, since 99.98% is not all."""
+    if math.isnan(share):
+        return "n/a"
+    nearness = min(share, 1 - share)
+    places = 0 if nearness <= 0 else 1 if nearness >= 0.01 else 2 if nearness >= 0.00005 else 4
+    return f"{share:.{places}%}"
+
+
+def mean(counts: Sequence[Count]) -> float:
+    """The share over all seeds."""
+    return Count(sum(count.hits for count in counts), sum(count.n for count in counts)).share
+
+
+def overall(counts: Sequence[Count]) -> str:
+    return percent(mean(counts))
+
+
+def interval(count: Count) -> str:
+    low, high = count.interval
+    return f"{100 * low:.2f} to {100 * high:.2f}" if count.n else ""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[object], last: str = "and") -> str:
+    *others, final = [*map(str, items)] or [""]
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def in_seeds(some: int, of: int) -> str:
+    if of == 1:
+        return "for the one seed that was run"
+    return f"in all {of} seeds" if some == of else f"in {some or 'none'} of {of} seeds"
+
+
+def kind_of_miss(kind: str) -> str:
+    """`+100` is an answer that is 100 too high."""
+    way = {"+": "high", "-": "low"}.get(kind[:1])
+    return f"{kind[1:]} too {way}" if way else capital(kind)
+
+
+def capital(sentence: str) -> str:
+    return sentence[:1].upper() + sentence[1:]

@@ -1,0 +1,183 @@
+"""What the page makes of results that are other than the published ones: turned round, old or damaged."""
+
+import html
+import json
+import random
+import re
+import shlex
+import shutil
+
+import pytest
+from helpers import REFERENCE, ROOT, call, edit_json, read_json, refusal
+
+from reasoning.errors import DamagedFile
+from reasoning.page.article import Article
+from reasoning.page.evidence import read_evidence
+from reasoning.page.examples import marked
+from reasoning.page.phrases import percent
+from reasoning.page.records import Case
+from reasoning.tasks.addition import Sum
+
+FIGURES = [path.stem for path in REFERENCE.glob("figures/*.svg")]
+KINDS = ["train", "eval", "faithfulness", "every_sum", "compare", "tree", "chat", "study", "data"]
+
+
+@pytest.fixture
+def results(tmp_path):
+    return shutil.copytree(REFERENCE, tmp_path / "results")
+
+
+def page_text(results):
+    """Without figures, which take most of the time."""
+    article = Article(read_evidence(results))
+    markup = article.html({name: {"svg": b""} for name in FIGURES})
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", markup)).split())
+
+
+def set_scores(results, direct, p):
+    """Scratchpad gets 1,900 right in every seed, and direct so many, with these p-values."""
+    for path in results.glob("eval_scratchpad-steady-*.json"):
+        edit_json(path, lambda result: result.update(correct=1900))
+    pairs = [
+        pair
+        for pair in read_json(results / "compare.json")["pairs"]
+        if pair["variants"] == ["scratchpad", "direct"] and "few" not in pair["runs"][0]
+    ]
+    for pair, correct, corrected in zip(pairs, direct, p, strict=True):
+        edit_json(
+            results / f"eval_{pair['runs'][1]}.json", lambda result, c=correct: result.update(correct=c)
+        )
+        pair.update(correct=[1900, correct], p_corrected=corrected)
+    edit_json(results / "compare.json", lambda result: result.update(pairs=pairs))
+
+
+@pytest.mark.parametrize(
+    ("direct", "p", "sentence"),
+    [
+        ([1800] * 3, [0.001] * 3, "Scratchpad beats direct, 95.0% to 90.0%; a paired test bears"),
+        ([2000] * 3, [0.001] * 3, "Direct beats scratchpad, 100% to 95.0%; a paired test bears"),
+        ([2000] * 3, [0.01, 0.2, 0.01], "95.0%; a paired test bears that out in 2 of 3 seeds."),
+        ([1902] * 3, [0.5] * 3, "Direct is ahead of scratchpad, 95.1% to 95.0%, but a paired test cannot"),
+        ([1000, 1000, 2000], [0.001] * 3, "in 2 of 3 seeds, and finds the opposite in 1."),
+        ([1900] * 3, [1] * 3, "Scratchpad and direct are level, at 95.0%."),
+    ],
+)  # fmt: skip
+def test_the_verdict_goes_by_the_scores_and_the_paired_tests(results, direct, p, sentence):
+    set_scores(results, direct, p)
+    assert sentence in page_text(results)
+
+
+def test_a_paired_test_of_other_scores_is_not_cited(results):
+    for path in results.glob("eval_direct-steady-*.json"):
+        edit_json(path, lambda result: result.update(correct=1000))
+    assert "to 50.0%; no paired test has checked that" in page_text(results)
+
+
+def test_a_decoy_that_follows_its_working_is_not_said_to_make_the_point(results):
+    def turn(result):
+        for test in result["tests"].values():
+            test["follows_trace"], test["follows_truth"] = test["follows_truth"], test["follows_trace"]
+
+    point = "cannot tell you whether it is used"
+    assert point in page_text(results)
+    for path in results.glob("faithfulness_decoy-*.json"):
+        edit_json(path, turn)
+    text = page_text(results)
+    assert point not in text and "The decoy model reads its answer from its working" in text
+
+
+def test_success_on_longer_sums_is_reported(results):
+    for path in results.glob("eval_filler-*.json"):
+        edit_json(path, lambda result: result["digit_sets"]["5"].update(correct=250))
+    assert "that of filler: 50.0% at 5 digits" in page_text(results)
+
+
+def test_a_result_of_other_weights_or_other_sums_is_left_out_by_name(results):
+    edit_json(
+        results / "eval_direct-steady-1337.json", lambda result: result.update(checkpoint="0", correct=1)
+    )
+    edit_json(
+        results / "eval_filler-steady-1337.json", lambda result: result.update(set="problems", correct=1)
+    )
+    text = page_text(results)
+    assert "eval_direct-steady-1337.json measured other weights" in text
+    assert "eval_filler-steady-1337.json scores sums of your own" in text and " 1 of 2,000" not in text
+
+
+def test_results_from_before_the_breakdowns_make_a_page(tmp_path):
+    shutil.copytree(ROOT / "tests/released", tmp_path / "results")
+    call("report", "--workdir", tmp_path)
+    text = page_text(tmp_path / "results")
+    assert "The scratchpad model reads its answer from its working" in text
+    assert "faithfulness.py --run scratchpad" in text and "This test has not been run" in text
+
+
+def test_every_command_on_the_page_has_flags_that_its_script_takes(capsys):
+    markup = Article(read_evidence(REFERENCE)).html({name: {"svg": b""} for name in FIGURES})
+    commands = {html.unescape(line) for line in re.findall(r"python reasoning/([^\n<]*)", markup)}
+    assert len(commands) > 30
+    for script, *flags in map(shlex.split, commands):
+        with pytest.raises(SystemExit):
+            call(script.removesuffix(".py"), *flags, "--unheard-of")
+        assert "unrecognized arguments: --unheard-of;" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("forced", "changes_a_column", "forged"),
+    [
+        ("<think>6+4+0=10|4+7+1=15|6+4+1=11</think>", True, ["5"]),
+        ("<think>6+4+0=10|4+7+1=02|", True, ["0"]),
+        ("<think>1+2+0=03</think>", False, ["1+2+0=03"]),
+        ("<think>6+4+0=10</think><a>", False, []),
+    ],
+)
+def test_only_what_was_forged_is_marked(forced, changes_a_column, forged):
+    pieces = marked(Case(Sum(646, 474), forced, changes_a_column, None, "", "other"))
+    assert "".join(text for text, _ in pieces) == forced
+    assert [text for text, is_forged in pieces if is_forged] == forged
+
+
+def test_nearly_all_is_never_rounded_to_all():
+    assert [percent(share) for share in (1, 5999 / 6000, 0.999968, 0.5, 1 / 6000, 0)] == [
+        *("100%", "99.98%", "99.9968%", "50.0%", "0.02%", "0%")
+    ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"format_version": 1, "corr', "is damaged"),
+        ('{"format_version": 1}', "is damaged"),
+        ("[]", "is damaged"),
+        ('{"format_version": 2}', "has format 2"),
+    ],
+)
+def test_a_damaged_or_later_file_is_named_and_the_old_page_is_kept(tmp_path, kind, content, cause):
+    name = "data.json" if kind == "data" else f"{kind}_mine.json"
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results" / name).write_text(content)
+    (tmp_path / "results/report.html").write_text("old")
+    assert f"{name} {cause}" in refusal("report", "--workdir", tmp_path)
+    assert (tmp_path / "results/report.html").read_text() == "old"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_spoilt_field_is_either_not_needed_or_named(tmp_path, kind):
+    source, rng = max(REFERENCE.glob(f"{kind}*.json")), random.Random(0)
+    refused = 0
+    for _ in range(25):
+        result = holder = read_json(source)
+        while True:
+            key = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+            if not (isinstance(holder[key], dict | list) and holder[key] and rng.random() < 0.8):
+                break
+            holder = holder[key]
+        holder[key] = rng.choice([None, "text", -1, [], {}])
+        (tmp_path / source.name).write_text(json.dumps(result))
+        try:
+            assert "How to reproduce it" in page_text(tmp_path)
+        except DamagedFile as error:
+            assert source.name in str(error)
+            refused += 1
+    assert refused < 25

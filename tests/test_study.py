@@ -1,0 +1,106 @@
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import time
+from threading import Thread
+
+import pytest
+from helpers import BRIEF, call, read_json, refusal
+
+from reasoning import study
+from reasoning.jobs import Job, run_side_by_side
+from reasoning.lm.checkpoint import load_checkpoint
+from reasoning.workdir import sole_writer
+
+TINY = (*BRIEF, "--layers", 1, "--examples", 50)
+
+
+def dry_run(capsys, *flags):
+    """The commands, by group."""
+    call("study", "--dry-run", *flags)
+    groups = capsys.readouterr().out.strip().split("\n\n")
+    return [[line for line in group.splitlines() if not line.startswith("#")] for group in groups]
+
+
+def flag(line, name):
+    words = shlex.split(line)
+    return words[words.index(name) + 1] if name in words else None
+
+
+def modified(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.glob("*/[!.]*") if path.is_file()}
+
+
+def test_classic_has_the_originals_settings_and_a_dry_run_writes_nothing(tmp_path, capsys):
+    data, training, *_ = dry_run(capsys, "--recipe", "classic", "--workdir", tmp_path)
+    assert len(data) == 1 and not list(tmp_path.iterdir())
+    assert {(flag(line, "--recipe"), flag(line, "--seed")) for line in training} == {("classic", "1337")}
+    assert {
+        tuple(flag(line, name) for name in ("--variant", "--steps", "--examples")) for line in training
+    } == {
+        *((variant, "5000", None) for variant in ("direct", "filler", "scratchpad", "decoy")),
+        *((variant, "2500", "3000") for variant in ("direct", "scratchpad")),
+    }
+
+
+def test_each_seed_and_recipe_has_runs_of_its_own(untrained, capsys):
+    lines = dry_run(capsys, "--seeds", 1, 2, 2)[1] + dry_run(capsys, "--seeds", 1, "--recipe", "classic")[1]
+    assert len({flag(line, "--run") for line in lines}) == len(lines) == 18
+
+
+def test_one_group_comes_bare(untrained, capsys):
+    call("study", "--dry-run", "--group", 3)
+    bare = capsys.readouterr().out.splitlines()
+    assert bare == dry_run(capsys)[2] and len(bare) == 8
+
+
+def test_the_printed_commands_run_side_by_side_and_the_study_redoes_only_what_is_missing(
+    drawn, tmp_path, capsys
+):
+    folder = shutil.copytree(drawn, tmp_path / "a folder; with 'marks'")
+    for group in dry_run(capsys, *TINY, "--workdir", folder):
+        environment = os.environ | {"OMP_NUM_THREADS": "1"}
+        jobs = [subprocess.Popen(line, shell=True, env=environment) for line in group]
+        assert [job.wait() for job in jobs] == [0] * len(jobs)
+
+    results = folder / "results"
+    trained = [read_json(path) for path in results.glob("train_*.json")]
+    assert sorted(result["steps"] for result in trained) == [10, 10, 20, 20, 20, 20]
+    for result in trained:
+        assert read_json(results / f"eval_{result['run']}.json")["checkpoint"] == result["checkpoint"]
+    assert len(read_json(results / "compare.json")["pairs"]) == 6 + 1
+
+    (results / "eval_direct-steady-1337.json").write_text("{")
+    (folder / "checkpoints/direct-few-steady-1337.safetensors").unlink()
+    before = modified(folder)
+    call("study", *TINY, "--workdir", folder)
+    changed = {name for name, when in modified(folder).items() if before.get(name) != when}
+    assert {name.partition(".")[0] for name in changed if name.startswith(("train", "eval", "faith"))} - {
+        "eval_direct-few-steady-1337"  # redone unless the new checkpoint is the old, to the last byte
+    } == {"eval_direct-steady-1337", "train_direct-few-steady-1337"}
+    assert "study.py --seeds 1337 --recipe steady --steps 20" in (results / "report.html").read_text()
+
+
+def test_ctrl_c_lets_a_running_job_save_and_starts_no_more(untrained):
+    def training(run):
+        flags = [*TINY, "--steps", 50_000, "--run", run, "--save-every", 1]
+        return Job(run, "train_adder", flags)
+
+    def interrupt_once_it_trains():
+        while not (untrained / "checkpoints/first.unfinished").exists():
+            time.sleep(0.05)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    Thread(target=interrupt_once_it_trains, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        run_side_by_side([training("first"), training("second")], at_once=1)
+    assert [path.name for path in (untrained / "checkpoints").glob("[!.]*")] == ["first.unfinished"]
+    with sole_writer(untrained / "checkpoints/first.unfinished"):  # its process has gone
+        assert load_checkpoint(untrained / "checkpoints/first.unfinished").resume["progress"][0] > 0
+
+
+def test_a_jobs_mistake_ends_the_study_in_one_line(untrained, monkeypatch):
+    monkeypatch.setattr(study, "ARMS", study.ARMS[-1:])
+    assert "direct-few-steady-1337: there are only 20,000" in refusal("study", *TINY, "--examples", 20_001)
