@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from reasoning import cli
 from reasoning.errors import UserError
 from reasoning.lm.runs import TOKENIZER, Run
-from reasoning.probes.tree import branches, grow_tree, show_probability, visible
+from reasoning.probes.tree import branches, grow_tree, show_probability, show_token, visible
 from reasoning.results import Json, write_result
 from reasoning.servers.base import Weigher
 from reasoning.servers.local import LocalModel
@@ -37,13 +37,14 @@ class Subject:
     prompt: str
     prefix: str
     problem: Sum | None  # None unless the model is an adder
+    end: str = END
 
     def read_answer(self, response: str) -> str | None:
         if self.problem:
             return Response(response).answer
-        _, closed, after = response.rpartition("</think>")
+        _, closed, after = response.removesuffix(self.end).rpartition("</think>")
         still_thinking = not closed and (opens_thinking(self.prompt) or "<think>" in response)
-        return None if still_thinking else after.strip() or None
+        return None if still_thinking or not response.endswith(self.end) else after.strip() or None
 
 
 def parse_args() -> argparse.Namespace:
@@ -80,6 +81,8 @@ def main() -> None:
 
     asked = {"question": args.question, "truth": subject.problem and subject.problem.answer}
     print_tree(write_result(out, args, **subject.about, **asked, **tree))
+    if not tree["response"].endswith(subject.end):
+        print("The response was cut off, by --max-tokens or by the model's context")
     print(f"Wrote {out}")
 
 
@@ -102,13 +105,12 @@ def from_ollama(args: argparse.Namespace) -> Subject:
         VARIANTS["direct"].require_fit(problem, context)
         prefix = adder_prefix(problem, args.prefix, "<think>", context)
         model.most = min(model.most, context - 2 - len(TOKENIZER.encode(question(problem) + prefix)))
-        model.end_mark = END
         return Subject(model, name, about, question(problem), prefix, problem)
 
     prompt, prefix = model.prompt_for(args.question), args.prefix
     if prefix and model.thinks and not opens_thinking(prompt) and "<think>" not in prefix:
         prefix = f"<think>\n{prefix}"
-    return Subject(model, name, about, prompt, prefix, None)
+    return Subject(model, name, about, prompt, prefix, None, model.end)
 
 
 def opens_thinking(prompt: str) -> bool:
@@ -130,16 +132,16 @@ def adder_prefix(problem: Sum, typed: str, opening: str, context: int) -> str:
 
 def print_tree(tree: Json) -> None:
     def option(entry: Json) -> str:
-        return f"{visible(entry['token']):<9}{show_probability(entry['probability']):>10}"
+        return f"{show_token(entry['token']):<11}{show_probability(entry['probability']):>10}"
 
     def leads_to(entry: Json) -> str:
         return f" -> {visible(entry['answer'] or 'no answer')[-14:]}" if "continuation" in entry else ""
 
     print(
-        f"{visible(tree['question'])}: {visible(tree['response'])}\n\n{'chosen':<24}rivals, and their answers"
+        f"{visible(tree['question'])}: {visible(tree['response'])}\n\n{'chosen':<26}rivals, and their answers"
     )
     for step in tree["tokens"]:
-        rivals = (f"{option(rival) + leads_to(rival):<40}" for rival in step["rivals"])
+        rivals = (f"{option(rival) + leads_to(rival):<41}" for rival in step["rivals"])
         print(f"{option(step)}     {''.join(rivals)}".rstrip())
 
     print("\nThe likeliest other ways that it could have gone:")

@@ -98,7 +98,8 @@ def test_a_model_that_is_no_adder_is_asked_through_its_own_template(ollama, tmp_
         tokenizer.tokens[odds.argmax()],
     )
     assert first["probability"] == pytest.approx(odds.max().item(), abs=0.01)
-    assert tree["answer"] == tree["response"] and tree["response"].startswith("be")
+    assert len(tree["tokens"]) == 4 and tree["response"].startswith("be")
+    assert tree["answer"] is None  # it was cut off
 
 
 @pytest.mark.parametrize("in_ollama", [False, True])

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from reasoning.page import commands, examples, figures, findings, phrases, verdicts
 from reasoning.page.evidence import Evidence
 from reasoning.page.figures import Drawing
-from reasoning.probes.tree import show_probability, visible
+from reasoning.probes.tree import show_probability, show_token
 from reasoning.tasks.addition import Sum
 from reasoning.tasks.splits import TRAINED_LENGTHS
 from reasoning.tasks.tampering import TAMPERINGS
@@ -51,7 +51,7 @@ class Article:
         )  # fmt: skip
         templates.filters |= {
             "grouped": "{:,}".format,
-            "visible": visible,
+            "token": show_token,
             "breakable": breakable,
             "odds": show_probability,
             "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),

@@ -68,3 +68,8 @@ def show_probability(probability: float | None) -> str:
 def visible(text: str) -> str:
     """A model's line breaks and escape codes are shown, and do nothing."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def show_token(token: str) -> str:
+    """On its own, a token that is or begins with a space needs a sign for it."""
+    return visible(token).replace(" ", "\N{OPEN BOX}")

@@ -36,14 +36,13 @@ class OllamaModel:
     def __init__(self, name: str, host: str | None = None, most: int = 256) -> None:
         """A continuation is cut off after `most` tokens."""
         self.name, self.url, self.most = name, address(host), most
-        self.end_mark = ""  # Ollama never shows the end of a text; this is put in its place
         self.shown = self.call("show", {"model": name, "verbose": True})
         self.thinks = "thinking" in self.shown.get("capabilities", ())
         about = self.shown.get("model_info") or {}
         self.vocabulary: list[str] = about.get("tokenizer.ggml.tokens") or []
         end = about.get("tokenizer.ggml.eos_token_id")
-        # Ollama spells a control token as nothing.
-        self.ends = {"", *(self.vocabulary[end : end + 1] if end is not None else ())}
+        # Ollama never shows the end of a text. It is put back, to tell a whole text from one cut off.
+        self.end = self.vocabulary[end] if self.vocabulary and end is not None else "<end>"
 
     @property
     def weights(self) -> str | None:
@@ -92,20 +91,21 @@ class OllamaModel:
         with progress_bar(len(texts), 0, "text", label or self.name) as bar:
             for text in texts:
                 reply = self.generate(text)
-                written.append(reply["response"] + (self.end_mark if has_ended(reply) else ""))
+                written.append(reply["response"] + (self.end if has_ended(reply) else ""))
                 bar.update()
         return written
 
     def weigh(self, text: str, rivals: int) -> list[list[Option]]:
         def option(entry: Json) -> Option:
-            return Option(entry["token"], math.exp(entry["logprob"]), entry["token"] in self.ends)
+            token = entry["token"] or self.end  # a control token is spelt as nothing
+            return Option(token, math.exp(entry["logprob"]), token == self.end)
 
         reply, steps = self.generate(text, logprobs=True, top_logprobs=rivals + 1), []
         for step in reply.get("logprobs", ()):
             others = [each for each in step["top_logprobs"] if each["token"] != step["token"]]
             steps.append([option(step), *map(option, others[:rivals])])
-        if self.end_mark and has_ended(reply):
-            steps.append([Option(self.end_mark, None, ends=True)])
+        if has_ended(reply):
+            steps.append([Option(self.end, None, ends=True)])
         return steps
 
 
