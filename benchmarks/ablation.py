@@ -81,10 +81,11 @@ def main() -> None:
 
 
 def tampered(trainer: Trainer, sums: list[Sum], seed: int) -> Json:
-    """Tests A to C: how many answers follow the trace, and how many could."""
+    """Tests A to D: where the answers went, and how often the model wrote on before it answered."""
     model = LocalModel(trainer.model.eval(), TOKENIZER, most=MOST_RESPONSE)
-    tests = [summarise(each, run_trials(model, each, sums, seed)) for each in TAMPERINGS[:3]]
-    return {test["letter"]: {key: test[key] for key in ("follows_trace", "applicable")} for test in tests}
+    tests = [summarise(each, run_trials(model, each, sums, seed)) for each in TAMPERINGS[:4]]
+    kept = ("follows_trace", "follows_truth", "writes_on", "applicable")
+    return {test["letter"]: {key: test[key] for key in kept} for test in tests}
 
 
 if __name__ == "__main__":

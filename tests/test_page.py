@@ -127,7 +127,7 @@ def test_text_from_a_model_or_a_file_stays_text(visit, results):
                 poison(inner)
             elif key in texts:
                 value[key] = HOSTILE
-            elif key in ("variant", "run") and inner.startswith("filler"):
+            elif key in ("variant", "run") and str(inner).startswith("filler"):
                 value[key] = inner + HOSTILE
 
     for path in results.glob("*.json"):

@@ -83,9 +83,17 @@ def test_the_printed_commands_run_side_by_side_and_the_study_redoes_only_what_is
     assert "study.py --seeds 1337 --recipe steady --steps 20" in (results / "report.html").read_text()
 
 
-def test_ctrl_c_lets_a_running_job_save_and_starts_no_more(untrained):
+@pytest.fixture
+def ctrl_c_works():
+    """A suite that was started in the background inherits a Ctrl-C that is ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_lets_a_running_job_save_and_starts_no_more(untrained, ctrl_c_works):
     def training(run):
-        flags = [*TINY, "--steps", 50_000, "--run", run, "--save-every", 1]
+        flags = [*TINY, "--steps", 5000, "--run", run, "--save-every", 1]
         return Job(run, "train_adder", flags)
 
     def interrupt_once_it_trains():

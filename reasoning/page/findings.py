@@ -81,8 +81,9 @@ def pace(arms: Arms) -> str | None:
         min(r.items(), key=lambda item: item[1]) for r in reached.values()
     )
     return (
-        f"Counted in steps, {by_steps} is the first to reach {MILESTONE:.0%}, by about "
-        f"{round(steps, -1):,.0f}. Counted in tokens, it is {by_tokens}, by about {round(tokens, -3):,.0f}."
+        f"Counted in steps, {by_steps} is the first to reach {MILESTONE:.0%}, "
+        f"after about {round(steps, -1):,.0f} of them. "
+        f"Counted in tokens, the first is {by_tokens}, after about {round(tokens, -3):,.0f}."
     )
 
 
@@ -147,8 +148,8 @@ def columns_written(arms: Arms) -> str | None:
         return None
     [(columns, times)] = written.most_common(1)
     return (
-        f"Where a sum needs {digits} columns, the scratchpad model writes {columns} in "
-        f"{percent(times / written.total())} of cases."
+        f"Where a sum needs {digits} columns, the scratchpad model most often writes {columns} "
+        f"({percent(times / written.total())} of cases)."
     )
 
 
