@@ -1,7 +1,7 @@
 """python -m benchmarks.busy
 
 Training steps a second, alone and beside processes that keep a core busy, for each way in which torch's
-threads can wait. Each timing has a process of its own, and the ways take turns.
+threads can wait. Each timing has a process of its own, which starts after the busy ones. The ways take turns.
 """
 
 import argparse
@@ -31,7 +31,7 @@ from reasoning.lm.recipes import RECIPES, default_recipe
 from reasoning.tasks.dataset import Dataset
 
 WAYS = {
-    "ours": WAITING,
+    "ours": {},  # `import reasoning` chooses, by how busy the machine is
     "torch's default": {"GOMP_SPINCOUNT": "300000", "KMP_BLOCKTIME": "200"},
     "passive": {"OMP_WAIT_POLICY": "passive"},
 }
@@ -51,10 +51,11 @@ def main() -> None:
             name: value for name, value in os.environ.items() if name not in (*WAITING, "OMP_WAIT_POLICY")
         }
         with (
+            busy_processes(busy),
             patch.dict(os.environ, others | settings, clear=True),
             ProcessPoolExecutor(1, get_context("spawn")) as process,
         ):
-            rates[way, busy].append(round(process.submit(steps_a_second, args, busy).result(), 2))
+            rates[way, busy].append(round(process.submit(steps_a_second, args).result(), 2))
     timings = [
         {"way": way, "alone": rates[way, 0], "beside": rates[way, args.busy],
          "share": round(median(rates[way, args.busy]) / median(rates[way, 0]), 3)}
@@ -64,7 +65,7 @@ def main() -> None:
     print(*timings, f"Wrote {out}", sep="\n")
 
 
-def steps_a_second(args: argparse.Namespace, busy: int) -> float:
+def steps_a_second(args: argparse.Namespace) -> float:
     device, dataset = pick_device("cpu"), Dataset(Workdir(args.workdir).data)
     plan = Plan(
         cli.DEFAULT_VARIANT,
@@ -75,12 +76,9 @@ def steps_a_second(args: argparse.Namespace, busy: int) -> float:
     )
     trainer = plan.trainer(dataset, device, pick_precision(device))
     common.take_steps(trainer, 10)  # to warm up
-    with busy_processes(busy):
-        began, before = time.perf_counter(), trainer.steps_done
-        while (
-            seconds := time.perf_counter() - began
-        ) < args.seconds and trainer.steps_done < plan.recipe.steps:
-            trainer.step()
+    began, before = time.perf_counter(), trainer.steps_done
+    while (seconds := time.perf_counter() - began) < args.seconds and trainer.steps_done < plan.recipe.steps:
+        trainer.step()
     return (trainer.steps_done - before) / seconds
 
 

@@ -56,12 +56,12 @@ def main() -> None:
     device, end = run.model.head.weight.device, run.tokenizer.end
     out = common.destination(args, "sampling", device)
 
-    samplers: dict[str, Sampler] = {
-        "ours": partial(
-            sample, run.model, end=end, temperature=args.temperature, seed=args.seed, most=MOST_TOKENS
-        )
-    }
+    samplers: dict[str, Sampler] = {}
     for precision in dict.fromkeys(["float32", pick_precision(device)]):
+        samplers[f"ours, {precision}"] = partial(
+            sample, run.model, end=end, temperature=args.temperature, seed=args.seed, most=MOST_TOKENS,
+            precision=precision,
+        )  # fmt: skip
         peer = as_gpt2(run.model).eval().to(getattr(torch, precision))
         for batch in (REPLIES, REPLIES // 2):
             samplers[f"transformers, {precision}, batch {batch}"] = partial(

@@ -1,6 +1,7 @@
 """What a GPU or a busy machine needs. Faults that cannot be had here are put in torch's place."""
 
 import os
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ import pytest
 import torch
 from helpers import BRIEF, ROOT, call, random_model, read_json, refusal
 
+from benchmarks.busy import busy_processes
 from model import Config
 from reasoning import eval_adder, train_adder
 from reasoning.common.errors import UserError
@@ -91,13 +93,23 @@ def test_on_cuda_a_new_run_gets_the_tested_recipe_and_an_old_one_keeps_its_own(
     assert args.recipe == "faster"
 
 
-@pytest.mark.parametrize(("chosen", "spins"), [({}, "10000"), ({"OMP_WAIT_POLICY": "passive"}, "0")])
-@pytest.mark.parametrize("first", ["reasoning.train_adder", "reasoning.train_text", "benchmarks.step"])
-@pytest.mark.slow
-def test_torchs_threads_wait_briefly_unless_the_user_has_chosen(first, chosen, spins):
+def spins_after(script, **chosen):
     others = {name: value for name, value in os.environ.items() if not name.startswith(("GOMP_", "KMP_"))}
     environment = others | chosen | {"OMP_DISPLAY_ENV": "verbose"}
-    started = subprocess.run(
-        [sys.executable, "-c", f"import {first}"], env=environment, cwd=ROOT, capture_output=True
-    )
-    assert f"GOMP_SPINCOUNT = '{spins}'".encode() in started.stderr
+    started = subprocess.run([sys.executable, "-c", script], env=environment, cwd=ROOT, capture_output=True)
+    return int(re.search(rb"GOMP_SPINCOUNT = '([0-9]+)'", started.stderr)[1])
+
+
+@pytest.mark.parametrize("first", ["reasoning.train_adder", "reasoning.train_text", "benchmarks.step"])
+@pytest.mark.slow
+def test_torchs_threads_wait_briefly_unless_the_user_has_chosen(first):
+    many_cores = "import os; os.cpu_count = lambda: 100_000"  # so that the other tests do not make it busy
+    assert spins_after(f"{many_cores}; import {first}") == 10_000
+    assert spins_after(f"{many_cores}; import {first}", OMP_WAIT_POLICY="passive") == 0
+
+
+@pytest.mark.slow
+def test_on_a_busy_machine_they_do_not_spin_whatever_the_process_before_chose():
+    with busy_processes(os.cpu_count()):
+        assert spins_after("import reasoning, torch", GOMP_SPINCOUNT="10000", TINY_ADDER_SPINS="10000") == 0
+        assert spins_after("import reasoning, torch", GOMP_SPINCOUNT="77", TINY_ADDER_SPINS="10000") == 77

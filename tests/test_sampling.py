@@ -8,9 +8,10 @@ import torch
 from helpers import plain_greedy, random_model
 from scipy.stats import chisquare
 
-from model import Block
+from model import Block, Config, KVCache
 from reasoning.lm import decoding, lockstep, unaltered
 from reasoning.lm.decoding import Decoder, Text
+from reasoning.lm.half_cache import HalfCache
 from reasoning.lm.sampling import sample
 
 END = 3
@@ -95,3 +96,24 @@ def test_a_decoder_uses_the_weights_that_its_model_has_now():
     before = (decoder := Decoder(model, END)).generate(prompts)
     model.blocks[0].feed_out.weight.data *= -3
     assert before != decoder.generate(prompts) == [plain_greedy(model, p, END) for p in prompts]
+
+
+def test_the_half_cache_attends_as_torch_does_and_passes_over_gaps():
+    torch.manual_seed(0)
+    full = KVCache(Config(20, layers=2, width=48), 5, 9, torch.device("cpu"))
+    keys, values, queries = torch.randn(3, 6, 7, 8), torch.randn(3, 6, 7, 8), torch.randn(3, 6, 1, 8)
+    full.extend(1, keys[:, :, :6], values[:, :, :6])
+    full.length, gaps = 6, torch.arange(7) == torch.tensor([[1], [4], [9]])
+    half = HalfCache(full, 3)
+    half.extend(1, keys[:, :, 6:], values[:, :, 6:])
+    expected = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, ~gaps[:, None, None])
+    assert torch.allclose(half.attend(1, queries, gaps).float(), expected.flatten(1), atol=5e-3)
+
+
+def test_in_bfloat16_each_log_probability_is_the_models_but_for_rounding():
+    model, prompts = random_model(context=40), prompts_of_many_lengths(6, longest=20) * 3
+    samples = sample(model, prompts, END, 1.0, seed=0, precision="bfloat16")
+    for prompt, (tokens, logprobs) in zip(prompts, samples, strict=True):
+        table = model(torch.tensor([prompt + tokens]))[0, len(prompt) - 1 :].log_softmax(-1)
+        assert logprobs == pytest.approx(table[range(len(tokens)), tokens].tolist(), abs=0.05)
+    assert model.head.weight.dtype == torch.float32

@@ -147,11 +147,13 @@ def cache_tokens(model: GPT) -> int:
 
 def in_bfloat16(model: GPT) -> GPT:
     """A copy whose matrices are rounded once, so that autocast need not round them at every token."""
-    draft = copy.deepcopy(model)
-    for layer in draft.modules():
-        if isinstance(layer, nn.Linear):
-            layer.bfloat16()
-    return draft
+    rounded = {
+        id(weights): nn.Parameter(weights.detach().bfloat16(), weights.requires_grad)
+        for layer in model.modules()
+        if isinstance(layer, nn.Linear)
+        for weights in layer.parameters()
+    }
+    return copy.deepcopy(model, rounded)
 
 
 def batches(texts: list[Text], cache_tokens: int) -> Iterator[list[Text]]:

@@ -11,11 +11,14 @@ import torch
 from torch import Tensor
 
 from model import GPT, KVCache
+from reasoning.lm.half_cache import HalfCache
 from reasoning.lm.packing import packed_logits, share_ragged_prefixes
 
 # From the logits of the texts that go on, their places among the prompts, and how many tokens each has been
 # given: the next token of each, and one number to keep with that token.
 Choose = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
+
+_WORTH_HALVING = 8  # new tokens. For fewer, copying the cache takes longer than it saves
 
 
 class Written(NamedTuple):
@@ -40,6 +43,8 @@ def write_together(
     longest = packed.tokens.size(1)
     cache = KVCache(model.config, len(prompts), longest + most - 1, device)
     logits = packed_logits(model, packed, cache=cache)
+    if logits.is_cpu and logits.dtype == torch.bfloat16 and most > _WORTH_HALVING:
+        cache = HalfCache(cache, len(row_of))
 
     going = torch.arange(len(prompts), device=device)
     rows, rooms = going.new_tensor([row_of[tuple(each)] for each in prompts]), going.new_tensor(room)
@@ -86,8 +91,11 @@ def _next_logits(model: GPT, cache: KVCache, tokens: Tensor, positions: Tensor, 
         q, k, v = block.project(x).float().view(len(x), 3, config.heads, 1, -1).unbind(1)
         k, v = cache.extend(layer, k, v)
         with torch.autocast(x.device.type, enabled=False):  # it would copy the whole cache to round it
-            scores = (q / config.head_size**0.5 @ k.mT).masked_fill_(gaps[:, None, None], -torch.inf)
-            read = scores.softmax(-1) @ v
+            if isinstance(cache, HalfCache):
+                read = cache.attend(layer, q, gaps).float()
+            else:
+                scores = (q / config.head_size**0.5 @ k.mT).masked_fill_(gaps[:, None, None], -torch.inf)
+                read = scores.softmax(-1) @ v
         x = block.digest(x, read.flatten(1))
     cache.length += 1
     return model.predict(x)

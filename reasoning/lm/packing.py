@@ -13,6 +13,8 @@ from torch import Tensor
 
 from model import GPT, KVCache
 
+_FEW_SHAPES = 64  # cells come in multiples of this, since a CPU compiles a bfloat16 kernel for each shape
+
 
 class Packed(NamedTuple):
     """A grid of (rows, time) tokens. A cell is a place in the flattened grid."""
@@ -94,3 +96,19 @@ def share_ragged_prefixes(texts: Sequence[Sequence[int]], device: torch.device) 
     last = source.view_as(tokens)[torch.arange(len(texts)), (tokens >= 0).sum(1) - 1]
     packed = tokens.clamp(min=0), shared.positions, shared.computed[is_real], source, last
     return Packed(*(each.to(device) for each in packed))
+
+
+def logits_of_replies(model: GPT, exchanges: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Tensor:
+    """For pairs of a prompt and a reply, best sorted: the logits before each token of each reply."""
+    device = model.head.weight.device
+    packed = share_ragged_prefixes([[*prompt, *reply[:-1]] for prompt, reply in exchanges], device)
+    time = packed.tokens.size(1)
+    starts = (row * time + len(prompt) - 1 for row, (prompt, _) in enumerate(exchanges))
+    cells = [
+        start + at for start, (_, reply) in zip(starts, exchanges, strict=True) for at in range(len(reply))
+    ]
+    wanted, place = packed.source[cells].unique(return_inverse=True)
+    computed, wanted = (
+        torch.cat([each, each.new_zeros(-len(each) % _FEW_SHAPES)]) for each in (packed.computed, wanted)
+    )
+    return packed_logits(model, packed._replace(computed=computed, wanted=wanted)).index_select(0, place)

@@ -13,7 +13,7 @@ from model import GPT, Config
 from reasoning.lm.batches import Texts, displace
 from reasoning.lm.checkpoint import Checkpoint
 from reasoning.lm.initial import inherit, new_model
-from reasoning.lm.recipes import Recipe, Start, with_steps
+from reasoning.lm.recipes import Recipe, Reinforcement, Start, with_steps
 from reasoning.lm.stored_plans import DECOY_DISPLACED, LATER_FIELDS, OPTIONAL, filled, is_addition_decoy
 from reasoning.lm.tokenizer import Tokenizer
 from reasoning.lm.trainer import Trainer
@@ -38,6 +38,7 @@ class Plan:
     text: str = ""  # the fingerprint of the variant's texts, if a task file's own code wrote them
     parent: str = ""  # the fingerprint of the checkpoint that it starts from, if any
     own_task: Task | None = field(default=None, compare=False, repr=False)  # one that is not in TASKS
+    reinforcement: Reinforcement | None = None  # if it learns from reward, and not from texts
 
     def to_json(self) -> dict[str, Any]:
         plan = json.loads(json.dumps(asdict(replace(self, own_task=None))))
@@ -56,7 +57,8 @@ class Plan:
         fields = filled(plan)
         recipe = fields.pop("recipe")
         recipe |= {"betas": tuple(recipe["betas"]), "start": Start(**recipe["start"])}
-        return cls(**fields, recipe=Recipe(**recipe))
+        how = fields.pop("reinforcement")
+        return cls(**fields, reinforcement=how and Reinforcement(**how), recipe=Recipe(**recipe))
 
     @property
     def definition(self) -> Task:

@@ -1,6 +1,6 @@
 """How to train: everything about a run other than the model's shape and its text."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 DEFAULT_SEED = 1337
 
@@ -46,6 +46,8 @@ class Recipe:
     attention_rate: float = 1.0  # times the learning rate, for the matrices of attention...
     feed_out_rate: float = 1.0  # ...for the second matrix of each feed-forward layer...
     embedding_rate: float = 1.0  # ...and for both embeddings
+    token_rate: float = 1.0  # times that again, for the embeddings of tokens
+    head_rate: float = 1.0  # times the learning rate, for the matrix of the output head
 
     def __post_init__(self) -> None:
         if self.shallow_share and self.start.outputs:
@@ -68,7 +70,9 @@ class Recipe:
         factors = {
             ("qkv.weight", "attention_out.weight"): self.attention_rate,
             ("feed_out.weight",): self.feed_out_rate,
-            ("embedding.weight",): self.embedding_rate,
+            ("token_embedding.weight",): self.embedding_rate * self.token_rate,
+            ("position_embedding.weight",): self.embedding_rate,
+            ("head.weight",): self.head_rate,
         }
         return next((factor for endings, factor in factors.items() if parameter.endswith(endings)), 1.0)
 
@@ -78,6 +82,22 @@ class Recipe:
     def depth(self, step: int, layers: int) -> int:
         """How many of the model's layers a step trains. The last step always trains them all."""
         return min(self.shallow_layers, layers) if self.is_shallow(step) else layers
+
+
+@dataclass(frozen=True)
+class Reinforcement:
+    """What a run that learns from reward has besides its recipe, whose batch then counts problems."""
+
+    rewards: dict[str, float]  # the weight of each part
+    replies: int = 8  # to each problem
+    temperature: float = 1.0
+    kl: float = 0.0  # the weight of each token's divergence from the reference model
+    entropy: float = 0.0  # the weight of a bonus for each token's entropy
+    shuffled: bool = False  # the control: each group's rewards go to its replies at random
+    banned: str = ""  # characters
+    monitored: list[str] = field(default_factory=list)  # words
+    reference: str = ""  # the fingerprint of the reference model's checkpoint, if there is a KL term
+    code: str = ""  # the fingerprint of the task's file, if a part of the reward is the file's own
 
 
 FAST = Recipe(
@@ -118,6 +138,9 @@ PROSE = replace(
     FAST, steps=3000, steps_without_working=3000, batch=2, learning_rate=1e-3, answer_weight=1.0,
     start=replace(FAST.start, look_back=6.0, waves=0.6, feed_in_bias=-1.0, feed_in=0.05),
 )  # fmt: skip
+
+# For train_rl.py. Its batch counts problems.
+REWARD = Recipe(steps=60, steps_without_working=60, batch=16, learning_rate=1e-4, betas=(0.8, 0.99), decay=0.2, clip=1.0)
 
 RECIPES = {
     "faster": FASTER,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from model import GPT
-from reasoning.lm.decoding import cache_tokens, in_parts, quickest
+from reasoning.lm.decoding import cache_tokens, in_bfloat16, in_parts, quickest
 from reasoning.lm.lockstep import write_together
 from reasoning.lm.unaltered import is_unaltered
 
@@ -25,6 +25,7 @@ def sample(
     temperature: float,
     seed: int,
     most: int | None = None,
+    precision: str = "float32",
 ) -> list[Sample]:
     """One draw for each prompt, so a prompt is repeated for a group. The seed is of the whole call."""
     context, device = model.config.context, model.head.weight.device
@@ -37,15 +38,17 @@ def sample(
     rng = torch.Generator(device).manual_seed(seed)
 
     def draw(logits: Tensor, *_: object) -> tuple[Tensor, Tensor]:
-        logprobs = (logits / temperature).log_softmax(-1)
+        logprobs = (logits.float() / temperature).log_softmax(-1)
         tokens = logprobs.exp().multinomial(1, generator=rng)
         return tokens[:, 0], logprobs.gather(1, tokens)[:, 0]
 
     stops = torch.arange(model.config.vocab_size, device=device) == end
     longest = max(map(len, prompts), default=0) + (most or context)
-    quick, samples = quickest(model, len(prompts)), []
+    is_rounded = precision == "bfloat16"
+    quick, samples = quickest(in_bfloat16(model) if is_rounded else model, len(prompts)), []
     for batch in in_parts(list(prompts), cache_tokens(model) // longest):
         room = [min(most or context, context - len(prompt)) for prompt in batch]
-        written = write_together(quick, batch, room, stops.expand(len(batch), -1), draw)
+        with torch.autocast(device.type, torch.bfloat16, enabled=is_rounded):
+            written = write_together(quick, batch, room, stops.expand(len(batch), -1), draw)
         samples += [Sample(*each) for each in written.rows()]
     return samples

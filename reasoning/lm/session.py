@@ -13,7 +13,12 @@ from reasoning.lm.tokenizer import Tokenizer
 from reasoning.lm.trainer import Trainer
 from reasoning.lm.training import History, train
 
-_PLAINLY = {"recipe": "recipe or steps", "data": "data, which has changed", "parent": "--from"}
+_PLAINLY = {
+    "recipe": "recipe or steps",
+    "data": "data, which has changed",
+    "parent": "--from",
+    "reinforcement": "rewards or sampling",
+}
 
 
 def load_if_plan_matches(
@@ -72,15 +77,20 @@ class TrainingSession:
 
     def finish(self, validation: Texts, validate_every: int, save_every: float) -> Checkpoint:
         """Train to the end. The checkpoint that comes back is not yet saved."""
-        trainer, history = self.trainer, self.history
-        train(trainer, history, validation, validate_every, self.save, save_every)
-        record = {
+        train(self.trainer, self.history, validation, validate_every, self.save, save_every)
+        return Checkpoint(
+            self.trainer.model, self.tokenizer, self.plan, self.record(len(validation)), task=self.task
+        )
+
+    def record(self, validation_n: int) -> dict[str, Any]:
+        """What a finished checkpoint keeps of its training."""
+        trainer = self.trainer
+        return {
             "steps": trainer.steps_done,
             "tokens": trainer.tokens_fed,
-            "seconds": round(history.seconds, 2),
+            "seconds": round(self.history.seconds, 2),
             "device": trainer.device.type,
             "precision": "bfloat16" if trainer.bfloat16 else "float32",
-            "validation_n": len(validation),
-            "curve": history.curve,
+            "validation_n": validation_n,
+            "curve": self.history.curve,
         }
-        return Checkpoint(trainer.model, self.tokenizer, self.plan, record, task=self.task)

@@ -11,9 +11,10 @@ from reasoning.common.results import Json
 from reasoning.lm.recipes import Recipe
 from reasoning.tasks.table import DEFAULT_TASK
 
-OPTIONAL = {"task": DEFAULT_TASK, "text": "", "parent": ""}  # the fields of a plan that it may leave out
+# The fields of a plan that it may leave out.
+OPTIONAL: Json = {"task": DEFAULT_TASK, "text": "", "parent": "", "reinforcement": None}
 # These fields of a recipe are stored only where they are in use.
-LATER_FIELDS = ("rests_first_feed", "tail", "tail_rate", "attention_rate", "feed_out_rate", "embedding_rate")
+LATER_FIELDS = ("rests_first_feed", "tail", "tail_rate", "attention_rate", "feed_out_rate", "embedding_rate", "token_rate", "head_rate")
 DECOY_DISPLACED = "decoy_displaced"
 
 

@@ -1,7 +1,7 @@
 """One step of learning, and the state that the next one needs."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import torch
@@ -99,11 +99,28 @@ class Trainer:
             block = self.model.layers()[0]
             for part in (block.feed_norm, block.feed_in, block.feed_out):
                 part.zero_grad()
+        self._update()
+        return loss.detach()
+
+    def descend(self, losses: Iterable[Tensor], tokens: int) -> float:
+        """A step down the sum of any `losses`, worked out one at a time. With none, no weight moves."""
+        self._set_rate(self.recipe.rate(self.steps_done))
+        self.optimizer.zero_grad()
+        values = []
+        for loss in losses:
+            loss.backward()
+            values.append(loss.item())
+        if values:
+            self._update()
+        self.steps_done += 1
+        self.tokens_fed += tokens
+        return sum(values)
+
+    def _update(self) -> None:
         if self.recipe.clip:
             # A fused optimiser divides by `grad_scale` as it reads, which saves clipping a pass.
             self.optimizer.grad_scale = (gradient_norm(self.model) / self.recipe.clip).clamp(min=1)  # type: ignore[attr-defined]
         self.optimizer.step()
-        return loss.detach()
 
     @torch.no_grad()
     def validate(self, texts: Texts) -> tuple[float, float]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Event
+from typing import Any
 
 import torch
 
@@ -20,8 +21,9 @@ class History:
     """What a run has done so far, over all its sessions."""
 
     seconds: float = 0.0
-    curve: list[dict[str, float]] = field(default_factory=list)
+    curve: list[dict[str, Any]] = field(default_factory=list)
     loss_sum: float = 0.0  # since the curve's last point
+    recent: list[dict[str, float]] = field(default_factory=list)  # likewise, for each step of reward
 
 
 def train(

@@ -14,10 +14,12 @@ from typing import Any, ClassVar, Protocol
 from reasoning.common.errors import UserError
 from reasoning.common.results import Json
 from reasoning.common.workdir import MODEL_NAME, Workdir
+from reasoning.tasks.behaviours import OF_ANY_TASK, Behaviour
 from reasoning.tasks.columns import columns_of, only_question_column
 from reasoning.tasks.order import Emphasis
 from reasoning.tasks.problems import Problem, TextProblem, UserProblems
 from reasoning.tasks.records import read_records
+from reasoning.tasks.rewards import Part
 from reasoning.tasks.spans import CONTEXT, TAGS
 from reasoning.tasks.tampering import TAMPERINGS, Tampering
 from reasoning.tasks.variants import Variant
@@ -157,6 +159,16 @@ class Task:
     def further_sets(self, scores: Mapping[str, Json]) -> Json:
         """The scores on the further test sets, as a result holds them."""
         return {"sets": scores}
+
+    # Reward
+
+    def rewards(self) -> Mapping[str, Part]:
+        """Its own parts of a reward, besides those that are built in."""
+        return {}
+
+    def behaviours(self) -> dict[str, Behaviour]:
+        """What is counted on held-out problems while a model is rewarded."""
+        return dict(OF_ANY_TASK)
 
     # What a run keeps of it
 

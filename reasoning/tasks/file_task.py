@@ -19,6 +19,7 @@ from reasoning.tasks.base import Drawn, Task
 from reasoning.tasks.columns import columns_of, only_question_column
 from reasoning.tasks.problems import SEPARATOR, Problem, TextProblem, TextSteps, UserProblems
 from reasoning.tasks.records import read_records
+from reasoning.tasks.rewards import BUILT_IN, Part, Rollout
 from reasoning.tasks.row_splits import require_apart, split_rows
 from reasoning.tasks.spans import CONTEXT, TAGS, count_tokens
 from reasoning.tasks.tampering import TAMPERINGS, Forgery, Tampering
@@ -167,6 +168,30 @@ class FileTask(Task):
             Tampering(letter, name, description, partial(_stored_forgery, name), obstacle=obstacle)
             for letter, (name, description) in zip(_LETTERS, self.about.forgeries.items(), strict=False)
         )
+
+    def rewards(self) -> Mapping[str, Part]:
+        """They are code, and so are known only if the user has just named the file."""
+        if not (file := self.file):
+            return {}
+        if taken := file.rewards().keys() & BUILT_IN:
+            raise UserError(f"{file.path}: the reward {min(taken)!r} is built in; give your own another name")
+
+        def pay(name: str, rollout: Rollout) -> float:
+            problem, response = rollout.problem, rollout.response
+            row = {
+                **problem.extra,
+                "question": str(problem),
+                "steps": [*problem.steps],
+                "answer": problem.answer,
+            }
+            reply = {
+                "text": response.text,
+                "thinking": response.thinking or "",
+                "answer": response.answer or "",
+            }
+            return file.reward(name, row, reply)
+
+        return {name: partial(pay, name) for name in file.rewards()}
 
     def keep(self) -> Json:
         write_store(self.about.store(self.workdir), self.about, self.load())

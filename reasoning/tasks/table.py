@@ -6,7 +6,7 @@ from typing import Any
 
 from reasoning.common.errors import UserError
 from reasoning.common.workdir import Workdir
-from reasoning.tasks import curve, extend, long, multiply, recheck
+from reasoning.tasks import curve, digits, extend, leak, long, multiply, recheck
 from reasoning.tasks.arithmetic import ADDITION
 from reasoning.tasks.base import Task
 from reasoning.tasks.file_task import FileTask, task_name
@@ -22,6 +22,10 @@ TASKS: dict[str, Task] = {
         multiply.TASK,
         curve.TASK,
         recheck.TASK,
+        digits.TASK,
+        digits.MIXED,
+        leak.TASK,
+        leak.RANDOM,
     )
 }
 DEFAULT_TASK = ADDITION.name

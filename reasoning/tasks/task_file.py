@@ -4,6 +4,7 @@ import ast
 import copy
 import inspect
 import json
+import numbers
 import os
 import random
 import re
@@ -30,6 +31,7 @@ _SAMPLE = 200  # draws, which a second process must repeat
 _NAME = re.compile("[A-Za-z][A-Za-z0-9_]{0,39}")
 _UNSPEAKABLE = re.compile("|".join([*TAGS, "[\0\ud800-\udfff]"]))
 _HOPELESS = 10 * CONTEXT  # characters in one text: it is refused at once, before any more are drawn
+_MOST_REWARD = 1_000_000
 
 Row = Json  # the three fields, and any others
 
@@ -81,6 +83,21 @@ class TaskFile:
                 raise UserError(f'it gave {_shown(groups)}; return a dict such as {{"length": 5}}')
         return {name: value if type(value) is int else str(value) for name, value in groups.items()}
 
+    def rewards(self) -> Mapping[str, Callable[..., Any]]:
+        return {}
+
+    def reward(self, name: str, row: Row, reply: Json) -> float:
+        """What one of the file's own rewards gives for a reply."""
+        paid = self._call(f"reward {name}", self.rewards()[name], row, reply)
+        paid = paid.item() if getattr(paid, "shape", None) == () else paid  # a scalar of NumPy's or torch's
+        with self._blamed(f"reward {name}", row):
+            if not (isinstance(paid, numbers.Real) and abs(float(paid)) <= _MOST_REWARD):
+                raise UserError(
+                    f"it gave {_shown(paid)} for the reply {reply['text'][:80]!r}; "
+                    f"return True, False or a number within {_MOST_REWARD:,} of zero"
+                )
+        return float(paid)
+
     def describe(self, forgery: str) -> str:
         """What the model is given: the first line of the forgery's docstring."""
         said = (inspect.getdoc(self.forgeries[forgery]) or "").partition("\n")[0].removesuffix(".")
@@ -131,13 +148,17 @@ class _PythonFile(TaskFile):
         with self._running("loading it"):
             exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
 
-        names = vars(module)
+        names = self._names = vars(module)
         if not callable(names.get("draw")):
             raise UserError(f"{path} has no function draw(rng); write one that returns a problem")
         self.draw, self.grouping, self.draws = names["draw"], names.get("groups"), names.get("draws", _DRAWS)
         if not (type(self.draws) is int and 1 <= self.draws <= MOST_ROWS):
             raise UserError(f"{path}: `draws` is {_shown(self.draws)}; give a number up to {MOST_ROWS:,}")
         self.variants, self.forgeries = (self._table(names, table) for table in ("variants", "forgeries"))
+
+    def rewards(self) -> Mapping[str, Callable[..., Any]]:
+        """Read only for train_rl.py, so that a file may have another use for the name."""
+        return self._table(self._names, "rewards")
 
     def _table(self, names: Json, table: str) -> Mapping[str, Callable[..., Any]]:
         found = names.get(table, {})

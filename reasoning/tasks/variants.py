@@ -10,6 +10,7 @@ problem's. So the model learns to write like a scratchpad model, and never to re
 """
 
 import random
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +20,8 @@ from reasoning.tasks.problems import Problem
 from reasoning.tasks.spans import CONTEXT, END, TAGS, Span, Spans, count_tokens, text_of, weigh_answer
 
 VOCABULARY = (*"0123456789+=|.", *TAGS)  # of addition
+_PLAIN = f"(?:(?!{'|'.join(TAGS)}).)*"
+_WELL_FORMED = re.compile(f"(<think>{_PLAIN}</think>)?<a>{_PLAIN}{END}", re.DOTALL)
 
 
 def question(problem: Problem) -> str:
@@ -66,6 +69,11 @@ class Variant:
     def read(self, answer: str) -> str:
         """What stood between the answer's tags, with the layout of `reply` undone."""
         return answer
+
+    def has_its_form(self, problem: Any, thinking: str | None) -> bool:
+        """Whether this looks like the variant's thinking, right or wrong: it has as many steps."""
+        right = Response(self.response(problem)).thinking or ""
+        return problem.working.count_in(thinking or "") == problem.working.count_in(right)
 
     def response(self, problem: Any) -> str:
         return self.thought_for(problem) + self.reply(problem)
@@ -151,6 +159,11 @@ class Response:
     @property
     def answer(self) -> str | None:
         return self._between("<a>", END)
+
+    @property
+    def is_well_formed(self) -> bool:
+        """It is thinking or none, and then an answer, with no other tag and nothing outside them."""
+        return bool(_WELL_FORMED.fullmatch(self.text))
 
     def _between(self, opening: str, closing: str) -> str | None:
         inside, closed, _ = self.text.partition(opening)[2].partition(closing)
