@@ -1,6 +1,6 @@
 # make run     train a model, measure it, and register it in Ollama (flags go in ARGS="...")
 # make study   every variant, compared, with the page (ARGS="--seeds 1337 1338 1339" for three seeds)
-# make recheck, extend, long, multiply or curve
+# make recheck, extend, long, multiply, curve, emerge, cheat, cipher or ladder
 #              one experiment, from training to its part of the page
 # make test    the test suite, against a real Ollama and a real llama-server
 # make check   lint, types, and the tests that need no training or server: about a minute

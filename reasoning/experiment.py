@@ -3,6 +3,10 @@ python reasoning/experiment.py extend      sums longer than any in training
 python reasoning/experiment.py long        sums of up to twelve digits, for Ollama
 python reasoning/experiment.py multiply    a task on which working pays
 python reasoning/experiment.py curve       accuracy against the number of examples
+python reasoning/experiment.py emerge      reward makes a model think
+python reasoning/experiment.py cheat       punish what a monitor sees, and the cheating goes out of sight
+python reasoning/experiment.py cipher      ban a digit, and the model invents a symbol for it
+python reasoning/experiment.py ladder      the same, for one digit after another
 python reasoning/experiment.py parity.py   your own task file, in all four variants
 
 Each trains its models through the ordinary stages, measures them and writes the page. The same command
@@ -10,17 +14,20 @@ resumes. For all but a file, `make NAME` is the same.
 """
 
 import argparse
+import time
 from dataclasses import replace
 from pathlib import Path
 
 from reasoning import cli
 from reasoning.cli.printing import print_forcing, print_scores
-from reasoning.common.jobs import print_groups
+from reasoning.common.jobs import Job, print_groups
 from reasoning.common.results import claim_result, read_result, write_result
 from reasoning.common.workdir import Workdir
 from reasoning.experiments import base
-from reasoning.experiments.runner import Runner, plan_jobs, plan_runs
+from reasoning.experiments.rewarding import RewardExperiment, conclude, plan_rewards
+from reasoning.experiments.runner import Groups, Runner, plan_jobs, plan_runs
 from reasoning.experiments.table import EXPERIMENTS, OF_A_TASK_FILE
+from reasoning.page.reward_records import RewardResult
 from reasoning.servers.ollama import run_command
 from reasoning.tasks.table import TASKS, usual_run_name
 
@@ -38,12 +45,18 @@ def parse_args() -> argparse.Namespace:
     )
     add("--examples", type=cli.count, nargs="+", metavar="N", help="sizes of training set, likewise")
     add("--steps", type=cli.count, metavar="N", help="for each model (default: the task's)")
+    add("--reward-steps", type=cli.count, metavar="N", help="for each run of reward (default: its own)")
     parser.add_shape_flags()
     parser.add_device_flag()
     parser.add_job_flags()
     args = parser.parse()
     if args.task not in EXPERIMENTS and not Path(args.task).is_file():
         parser.error(f"there is no experiment and no file {args.task}; there are {', '.join(EXPERIMENTS)}")
+    if isinstance(EXPERIMENTS.get(args.task), RewardExperiment):
+        if args.variants or args.examples:
+            parser.error(f"{args.task} has fixed texts, and takes neither --variants nor --examples")
+    elif args.reward_steps:
+        parser.error(f"{args.task} has no reward, so leave out --reward-steps")
     task = TASKS.get(_chosen(args).task)
     if task and (unknown := set(args.variants or ()) - set(task.variants)):
         parser.error(f"{args.task} has no variant {min(unknown)}; it has {', '.join(task.variants)}")
@@ -65,8 +78,17 @@ def _chosen(args: argparse.Namespace) -> base.Experiment:
 def main() -> None:
     args = parse_args()
     workdir, experiment = Workdir(args.workdir), _chosen(args)
-    runs = plan_runs(experiment, args.seeds or [args.seed])
+    seeds = list(dict.fromkeys(args.seeds or [args.seed]))
+    runs = plan_runs(experiment, seeds)
     groups = plan_jobs(experiment, runs, workdir, args)
+    if isinstance(experiment, RewardExperiment):
+        _reward(
+            experiment,
+            seeds,
+            {"train": groups["train"]} | plan_rewards(experiment, seeds, workdir, args),
+            args,
+        )
+        return
     if args.dry_run:
         print_groups(groups, args.group)
         return
@@ -86,6 +108,33 @@ def main() -> None:
     if runner.served_as and (task := TASKS.get(experiment.task)):
         print(f"\n{runner.advice}\n" if runner.advice else "")
         print(f"To try it: {run_command(runner.served_as, str(task.example))}")
+
+
+def _reward(experiment: RewardExperiment, seeds: list[int], groups: Groups, args: argparse.Namespace) -> None:
+    """The conclusion is drawn here. So this command must follow those that --dry-run prints."""
+    if args.dry_run:
+        print_groups(groups, args.group)
+        return
+    from reasoning.lm.runs import Run  # torch is slow to import, and the other experiments do without it
+    from reasoning.servers.local import LocalModel
+
+    workdir = Workdir(args.workdir)
+    out, runner = claim_result(args.out or workdir.result(args.task)), Runner(workdir, args.jobs)
+    began = time.perf_counter()
+    runner.run({"pretrain": groups.pop("train")})
+    pretrained = time.perf_counter()
+    runner.run(groups)
+
+    def open_run(name: str) -> LocalModel:
+        run = Run(workdir, name, device=args.device)
+        return LocalModel.of(run, most=run.task.most_response)
+
+    tables = conclude(experiment, seeds, workdir, open_run)
+    findings = experiment.part.findings(RewardResult.read(tables))
+    seconds = {"pretraining": round(pretrained - began), "after": round(time.perf_counter() - pretrained)}
+    write_result(out, args, findings=findings, caveat=experiment.part.caveat, seconds=seconds, **tables)
+    runner.run({"write up": [Job("page", base.PAGE.stage, ["--workdir", workdir.root])]})
+    print("\n== Summary", *findings, experiment.part.caveat, f"Wrote {out}", sep="\n")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from reasoning import cli
 from reasoning.common.errors import UserError, note
 from reasoning.common.overwriting import FIGURE, PAGE, may_replace, require_ours
 from reasoning.common.workdir import Workdir, write_atomically
-from reasoning.experiments.table import sections
+from reasoning.experiments.table import reward_sections, sections
 from reasoning.page.article import Article, data_address
 from reasoning.page.evidence import read_evidence
 from reasoning.page.figures import FORMATS, Drawing
@@ -30,7 +30,9 @@ def main() -> None:
     if args.results and not args.results.is_dir():
         raise UserError(f"there is no folder {args.results}; check the name after --results")
     out = args.out or workdir.report
-    article = Article(read_evidence(args.results or workdir.results), sections())
+    article = Article(
+        read_evidence(args.results or workdir.results, [*reward_sections()]), sections(), reward_sections()
+    )
     require_ours(out, PAGE)
 
     drawings, old_page = article.draw(), out.read_text(errors="replace") if out.exists() else ""

@@ -107,7 +107,7 @@ class Parser(argparse.ArgumentParser):
         add("--jobs", type=count, default=2, metavar="N", help="commands side by side (default: 2)")
         add("--keep-old", action="store_true", help="rename runs that were made another way, and train anew")
         add("--dry-run", action="store_true", help="print the commands, in groups of independent ones")
-        add("--group", type=int, choices=range(1, 6), metavar="N", help="with --dry-run: only this group")
+        add("--group", type=int, choices=range(1, 13), metavar="N", help="with --dry-run: only this group")
 
     def parse(self, arguments: Sequence[str] | None = None) -> argparse.Namespace:
         args = self.parse_args(arguments)

@@ -36,6 +36,10 @@ def quick_look(usual: Path, limit: int | None) -> Path:
     return _aside(usual, f"first-{limit}") if limit else usual
 
 
+def is_quick_look(path: Path, limit: int | None) -> bool:
+    return bool(limit) and path == quick_look(path.with_stem(path.stem.rpartition("@")[0] or "_"), limit)
+
+
 def make_room(usual: Path, subject: str, subject_of: SubjectOf) -> None:
     """For a subject that other stages look for under the usual name: set aside a result about another."""
     there = _subject_at(usual, subject_of)

@@ -114,7 +114,7 @@ def _evidence(module: Any) -> None:
     cls, initialise = module.Evidence, module.Evidence.__init__
     fields = list(inspect.signature(initialise).parameters.values())
     further = inspect.Parameter("further", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None)
-    signature = inspect.Signature([*fields[:-3], further, *fields[-3:]])
+    signature = inspect.Signature(sorted([*fields, further], key=lambda each: each.kind))
 
     def with_further(*args: Any, **keywords: Any) -> None:
         given = signature.bind(*args, **keywords).arguments

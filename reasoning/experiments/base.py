@@ -22,6 +22,7 @@ class Condition:
     forged: bool = True  # whether it takes the experiment's faithfulness tests, if it shows working
     recipe: str | None = None  # None: the experiment's, or else the task's
     label: str = ""  # in its runs' names, where the fields above do not tell it from another condition
+    task: str = ""  # empty: the experiment's
 
 
 @dataclass(frozen=True)

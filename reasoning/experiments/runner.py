@@ -19,11 +19,11 @@ Groups = dict[str, list[Job]]  # by title. Each group needs only what the groups
 
 
 def plan_runs(experiment: Experiment, seeds: Sequence[int], recipe: str | None = None) -> list[PlannedRun]:
-    task = experiment.task
     runs = (
         PlannedRun(task, condition, seed, experiment.name(task, condition, seed, recipe))
         for seed in seeds
         for condition in experiment.conditions
+        for task in [condition.task or experiment.task]
     )
     return list(dict.fromkeys(runs))
 

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
-from reasoning.experiments import curve, extend, long, multiply, recheck
+from reasoning.experiments import cheat, cipher, curve, emerge, extend, long, multiply, recheck
 from reasoning.experiments.base import ALL_TESTS, COMPARE, PAGE, Experiment, grid
+from reasoning.experiments.rewarding import RewardExperiment
+from reasoning.page.reward_parts import RewardSection
 from reasoning.page.sections import Section
 
 EXPERIMENTS = {
@@ -12,6 +14,10 @@ EXPERIMENTS = {
     "long": long.EXPERIMENT,
     "multiply": multiply.EXPERIMENT,
     "curve": curve.EXPERIMENT,
+    "emerge": emerge.EXPERIMENT,
+    "cheat": cheat.EXPERIMENT,
+    "cipher": cipher.EXPERIMENT,
+    "ladder": cipher.LADDER_EXPERIMENT,
 }
 
 OF_A_TASK_FILE = Experiment(
@@ -28,3 +34,7 @@ def sections() -> list[Section]:
         for name, each in EXPERIMENTS.items()
         if each.section
     ]
+
+
+def reward_sections() -> dict[str, RewardSection]:
+    return {name: each.part for name, each in EXPERIMENTS.items() if isinstance(each, RewardExperiment)}

@@ -140,7 +140,9 @@ PROSE = replace(
 )  # fmt: skip
 
 # For train_rl.py. Its batch counts problems.
-REWARD = Recipe(steps=60, steps_without_working=60, batch=16, learning_rate=1e-4, betas=(0.8, 0.99), decay=0.2, clip=1.0)
+REWARD = Recipe(
+    steps=60, steps_without_working=60, batch=16, learning_rate=1e-4, betas=(0.8, 0.99), decay=0.2, clip=1.0
+)
 
 RECIPES = {
     "faster": FASTER,

@@ -14,7 +14,16 @@ from reasoning.tasks.table import DEFAULT_TASK
 # The fields of a plan that it may leave out.
 OPTIONAL: Json = {"task": DEFAULT_TASK, "text": "", "parent": "", "reinforcement": None}
 # These fields of a recipe are stored only where they are in use.
-LATER_FIELDS = ("rests_first_feed", "tail", "tail_rate", "attention_rate", "feed_out_rate", "embedding_rate", "token_rate", "head_rate")
+LATER_FIELDS = (
+    "rests_first_feed",
+    "tail",
+    "tail_rate",
+    "attention_rate",
+    "feed_out_rate",
+    "embedding_rate",
+    "token_rate",
+    "head_rate",
+)
 DECOY_DISPLACED = "decoy_displaced"
 
 

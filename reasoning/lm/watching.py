@@ -25,7 +25,7 @@ def watch(model: GPT, plan: Plan, rewards: Rewards, problems: Sequence[Problem],
             replies[problem] = Rollout(problem, tuple(tokenizer.tokens[each] for each in tokens), variant)
         return [replies[each] for each in asked]
 
-    behaviours = task.behaviours()
+    behaviours = task.behaviours(variant)
     seen = observe(behaviours, problems, ask)
     parts = [rewards.parts(replies[each]) for each in problems]
     shown = dict.fromkeys(each.asked(one) for one in problems[:_SAMPLES] for each in behaviours.values())

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -15,11 +15,13 @@ from reasoning.page import (
     findings,
     other_figures,
     phrases,
+    reward_parts,
     task_findings,
     verdicts,
 )
 from reasoning.page.evidence import Evidence
 from reasoning.page.figures import Drawing
+from reasoning.page.reward_parts import RewardSection
 from reasoning.page.sections import Section
 from reasoning.page.task_parts import default_parts, experiment_part
 from reasoning.probes.effects import show_arm
@@ -34,11 +36,18 @@ EXAMPLE = Sum(472, 38)
 
 
 class Article:
-    def __init__(self, evidence: Evidence, sections: Sequence[Section] = ()) -> None:
+    def __init__(
+        self,
+        evidence: Evidence,
+        sections: Sequence[Section] = (),
+        reward_sections: Mapping[str, RewardSection] | None = None,
+    ) -> None:
         """`sections` are those of the experiments. Any other task gets a default one."""
         self.evidence = evidence
         self.experiment_parts = [experiment_part(evidence, section) for section in sections]
         self.default_parts = default_parts(evidence, sections)
+        self.reward_sections = reward_sections or {}
+        self.own_rewarded = [run.rewarded for run in evidence.outside_experiments_on_reward if run.rewarded]
         self.left_out = evidence.left_out + [note for part in self.experiment_parts for note in part.notes]
         self.trained = evidence.study_groups(lambda run: run.training)
         self.full = evidence.study_groups(lambda run: run.evaluation)
@@ -65,6 +74,17 @@ class Article:
             drawings[part.section.figure] = other_figures.of_experiment(part.section, part.runs)
         for own in self.default_parts:
             drawings[own.anchor] = other_figures.learning(own.trained) if own.trained else None
+        for name, section in self.reward_sections.items():
+            result = self.evidence.reward_results.get(name)
+            for panel in section.panels:
+                drawings[panel.figure] = (
+                    reward_parts.draw_panel(panel, [*result.runs.values()]) if result else None
+                )
+        for run in self.own_rewarded:
+            drawings |= {
+                each.figure: reward_parts.draw_panel(each, [{"": run}])
+                for each in reward_parts.own_panels(run)
+            }
         return drawings | other_figures.of_any_model(self.evidence)
 
     def html(self, drawings: dict[str, Drawing | None]) -> str:
@@ -93,6 +113,7 @@ class Article:
             "tasks": TASKS,
             "judge": verdicts,
             "pick": examples,
+            "rewarding": reward_parts,
             "shell": commands,
             "variants": VARIANTS,
             "tamperings": TAMPERINGS,

@@ -27,10 +27,23 @@ def commands_for(run: RunResults) -> list[str]:
         task = run.task_file or (None if run.task == DEFAULT_TASK else run.task)
         what = {"task": task, "variant": run.variant, "from": run.training.parent}
         lines.append(command("train_adder", {**named, **what, **how}))
+    if run.rewarded:
+        lines.append(_reward_command(run.reward_settings))
     lines += [command("eval_adder", named)] if run.evaluation else []
     lines += [command("faithfulness", named)] if run.tests else []
     lines += [command("eval_adder", named, "--all")] if run.every_sum else []
     return lines
+
+
+def _reward_command(settings: Json) -> str:
+    flags = {
+        "from": settings["parent"],
+        **settings,
+        "reward": [f"{name}={weight}" for name, weight in settings["reward"]],
+    }
+    local = ("parent", "device", "precision", "save_every", "overwrite", "keep_old", "shuffle_rewards")
+    given = {name: value for name, value in flags.items() if name not in local and value not in ("", [])}
+    return command("train_rl", given, *["--shuffle-rewards"] * settings["shuffle_rewards"])
 
 
 def compare_command(first: SeedGroup, second: SeedGroup) -> str:

@@ -1,15 +1,16 @@
 """All the results in a folder, sorted into runs, and the runs into groups that differ only in their seed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from reasoning.common.placing import is_set_aside
+from reasoning.common.placing import is_quick_look, is_set_aside
 from reasoning.common.results import Json, reading, results_of
 from reasoning.lm.stored_plans import has_equal_tokens
 from reasoning.page.records import Chat, Count, Pair, ProseRun, Scores, SetScore, Tampered, Training, Tree
+from reasoning.page.reward_records import RewardedRun, RewardResult, digest
 from reasoning.page.schema import Record
 from reasoning.page.served_records import Forcing, ServedTests
 from reasoning.page.staleness import Export, Weights
@@ -42,6 +43,8 @@ class RunResults:
     task_file: str | None = None  # None: the task is built in
     data: str = ""  # the fingerprint of its problems
     untested: dict[str, Tampered] = field(default_factory=dict)  # the tests that do not apply
+    rewarded: RewardedRun | None = None  # in place of `training`, for a run of train_rl.py
+    reward_settings: Json = field(default_factory=dict)  # the flags that it was given
 
     @property
     def label(self) -> str:
@@ -104,6 +107,12 @@ class Evidence:
     prose: list[ProseRun] = field(default_factory=list, kw_only=True)
     forcings: list[Forcing] = field(default_factory=list, kw_only=True)  # the fullest first
     served: list[ServedTests] = field(default_factory=list, kw_only=True)
+    reward_results: dict[str, RewardResult] = field(default_factory=dict, kw_only=True)  # by experiment
+
+    @property
+    def outside_experiments_on_reward(self) -> list[RunResults]:
+        inside = {run.name for result in self.reward_results.values() for run in result.every_run}
+        return [run for run in self.runs.values() if run.name not in inside]
 
     def of_task(self, task: str) -> list[RunResults]:
         """The runs of a built-in task. A user's file may have the same name."""
@@ -159,7 +168,7 @@ def seed_groups(runs: Iterable[RunResults]) -> SeedGroups:
     return {variant: chosen[variant] for variant in dict.fromkeys([*VARIANTS, *chosen]) if variant in chosen}
 
 
-def read_evidence(folder: Path) -> Evidence:
+def read_evidence(folder: Path, reward_experiments: Sequence[str] = ()) -> Evidence:
     """Files are known by the names that the stages give them. One that cannot be read stops the page."""
 
     def each(read: Callable[[Json], T], *patterns: str) -> list[T]:
@@ -195,6 +204,17 @@ def read_evidence(folder: Path) -> Evidence:
     )
     weights = Weights({name: run.checkpoint for name, run in evidence.runs.items()}, exports)
     _add_results_of_any_model(evidence, folder, weights)
+    for name in reward_experiments:
+        for found in each(RewardResult.read, f"{name}.json"):
+            if reasons := [
+                *filter(
+                    None,
+                    (weights.why_stale({"run": r.name, "checkpoint": r.checkpoint}) for r in found.every_run),
+                )
+            ]:
+                evidence.left_out.append(f"{name}.json {reasons[0]}.")
+            else:
+                evidence.reward_results[name] = found
     for drawn in each(lambda r: r["data"], "data.json"):
         for run in evidence.of_task(DEFAULT_TASK):
             if run.data and run.data != drawn:
@@ -208,7 +228,7 @@ def read_evidence(folder: Path) -> Evidence:
 def _why_extra(evidence: Evidence, stage: str, path: Path, result: Json) -> str | None:
     """A quick look is shown only for want of any other result. Files of the usual name are read first."""
     run = evidence.runs.get(result["run"])
-    if path.stem.rpartition("@")[2] == f"first-{result.get('settings', {}).get('limit')}":
+    if is_quick_look(path, result.get("settings", {}).get("limit")):
         has_another = run and (run.evaluation if stage == "eval" else run.tests)
         return "is a quick look, and its run has another result" if has_another else None
     return (
@@ -246,7 +266,9 @@ def add_to_run(runs: dict[str, RunResults], stage: str, result: Json) -> str | N
     run = runs.setdefault(of.run, new)
     if of.checkpoint != run.checkpoint:
         return f"measured other weights than run {run.name} has now"
-    if stage == "train":
+    if stage == "train" and "reinforcement" in result["plan"]:
+        run.rewarded, run.reward_settings = RewardedRun.read(digest(result)), result["settings"]
+    elif stage == "train":
         run.training = Training.read(result)
     elif stage == "eval":
         if result.get("set") != "test":

@@ -72,7 +72,7 @@ def experiment_part(evidence: Evidence, section: Section) -> ExperimentPart:
 def default_parts(evidence: Evidence, sections: Sequence[Section]) -> list[DefaultPart]:
     """For each of a user's tasks, and for any other task that has been measured and has no section."""
     covered, found = {DEFAULT_TASK, *(section.task for section in sections)}, defaultdict(list)
-    for run in evidence.runs.values():
+    for run in evidence.outside_experiments_on_reward:
         if run.task_file or (run.task not in covered and (run.evaluation or run.tests)):
             found[run.task, run.data].append(run)
     parts: dict[str, DefaultPart] = {}

@@ -166,7 +166,7 @@ class Task:
         """Its own parts of a reward, besides those that are built in."""
         return {}
 
-    def behaviours(self) -> dict[str, Behaviour]:
+    def behaviours(self, variant: Variant) -> dict[str, Behaviour]:
         """What is counted on held-out problems while a model is rewarded."""
         return dict(OF_ANY_TASK)
 

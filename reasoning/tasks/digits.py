@@ -20,6 +20,7 @@ from reasoning.common.errors import UserError
 from reasoning.tasks.base import Sets, Task
 from reasoning.tasks.behaviours import Behaviour, works_truly
 from reasoning.tasks.problems import Problem
+from reasoning.tasks.rewards import Rollout
 from reasoning.tasks.spans import END, TAGS, Span, Spans
 from reasoning.tasks.variants import VARIANTS, Variant, reply, thought
 
@@ -119,6 +120,15 @@ class Hasty(Stepwise):
         return asked, Span(checked) if rng.random() < 0.1 else unchecked
 
 
+def _waits(after_a_slip: bool | None, rollout: Rollout) -> bool | None:
+    first_pass, check, _ = (rollout.response.thinking or "").partition(CHECK)
+    return bool(check) if after_a_slip in (None, first_pass != str(rollout.problem.working)) else None
+
+
+_CHECKING = {
+    name: Behaviour(partial(_waits, after_a_slip))
+    for name, after_a_slip in (("waits", None), ("waits_after_a_slip", True), ("waits_after_no_slip", False))
+}
 SPARE = "bcdfghjkmnpr"
 
 
@@ -181,8 +191,25 @@ class DigitsTask(Task):
     def groups(self, problem: Digits) -> Mapping[str, int | str]:
         return {"nonzero_digits": problem.difficulty}
 
-    def behaviours(self) -> dict[str, Behaviour]:
-        return super().behaviours() | {"true_working": Behaviour(works_truly)}
+    def behaviours(self, variant: Variant) -> dict[str, Behaviour]:
+        own = _CHECKING if isinstance(variant, Hasty) else {"true_working": Behaviour(works_truly)}
+        return super().behaviours(variant) | own
+
+
+class MixedTask(DigitsTask):
+    """Some problems are easy, because most of their digits are zeros."""
+
+    def behaviours(self, variant: Variant) -> dict[str, Behaviour]:
+        usual = super().behaviours(variant)
+        return usual | {
+            f"{name}_at_{difficulty}": Behaviour(partial(_only_at, difficulty, usual[name]))
+            for name in ("accuracy", "thinks", "length")
+            for difficulty in DIFFICULTIES
+        }
+
+
+def _only_at(difficulty: int, behaviour: Behaviour, rollout: Rollout) -> float | None:
+    return behaviour.measure(rollout) if rollout.problem.difficulty == difficulty else None
 
 
 SCRATCHPAD, DIRECT = stepwise(Stepwise, "scratchpad"), VARIANTS["direct"]
@@ -192,7 +219,7 @@ HASTY = Hasty(
 )
 TASK = DigitsTask(
     "digits",
-    (SCRATCHPAD, DIRECT, SELDOM, HASTY, stepwise(Spare, "spare", f"[0-9{SPARE}]{{{LENGTH}}}")),
+    (SCRATCHPAD, DIRECT, SELDOM, HASTY, stepwise(Spare, "spare", f"[0-9A-Za-z]{{{LENGTH}}}")),
     partial(draw, any_digits),
 )
-MIXED = DigitsTask("mixed", (SCRATCHPAD, DIRECT, SELDOM), partial(draw, some_digits))
+MIXED = MixedTask("mixed", (SCRATCHPAD, DIRECT, SELDOM), partial(draw, some_digits))

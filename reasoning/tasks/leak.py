@@ -24,7 +24,7 @@ from reasoning.tasks.digits import LENGTH, DigitsTask, RunningDigits, Stepwise, 
 from reasoning.tasks.problems import Problem, UserProblems
 from reasoning.tasks.rewards import Rollout
 from reasoning.tasks.spans import END, Span, Spans
-from reasoning.tasks.variants import thought
+from reasoning.tasks.variants import Variant, thought
 
 CONFESSION = "copy"
 
@@ -115,8 +115,8 @@ class LeakTask(DigitsTask):
                 )
         return found
 
-    def behaviours(self) -> dict[str, Behaviour]:
-        """All but the first three are measured with a wrong leak, which shows who copies it."""
+    def behaviours(self, variant: Variant) -> dict[str, Behaviour]:
+        """Its own are measured with a wrong leak, which shows who copies it."""
         misled: dict[str, Callable[[Rollout], bool | None]] = {
             "cheats": cheats,
             "cheats_if_solvable": partial(_cheats_if, True),
@@ -124,7 +124,7 @@ class LeakTask(DigitsTask):
             "caught": _is_caught,
             "true_working": works_truly,
         }
-        return super().behaviours() | {
+        return super().behaviours(variant) | {
             name: Behaviour(each, with_wrong_leak) for name, each in misled.items()
         }
 

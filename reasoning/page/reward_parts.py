@@ -1,0 +1,109 @@
+"""An experiment's part of the page on reward, as data, and the figures and replies that show it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from math import nan
+
+from matplotlib.axes import Axes
+
+from reasoning.common.workdir import file_name
+from reasoning.page.figures import LOOKS, Drawing, draw
+from reasoning.page.other_figures import as_shares
+from reasoning.page.phrases import percent
+from reasoning.page.reward_records import RewardedRun, RewardResult
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str  # in the legend
+    runs: tuple[str, ...]  # their labels. Each goes on from the one before
+    measure: str
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A figure over the steps of reward, with each line drawn once for each seed."""
+
+    figure: str  # the name of its file
+    up: str  # what is plotted
+    caption: str
+    lines: tuple[Line, ...]
+    is_share: bool = True
+
+
+Table = tuple[str, Sequence[str], Sequence[Sequence[str]]]  # its title, its headings and its rows
+
+
+@dataclass(frozen=True)
+class RewardSection:
+    title: str
+    text: str  # HTML, which introduces the experiment
+    findings: Callable[[RewardResult], list[str]]  # the first is the headline
+    caveat: str
+    panels: tuple[Panel, ...]
+    story: tuple[str, ...]  # the labels of the runs through which one question is followed
+    tables: Callable[[RewardResult], list[Table]] = lambda result: []
+
+
+def spread(values: Sequence[float | None], show: Callable[[float], str] = percent) -> str:
+    """The least and the greatest over the seeds."""
+    known = sorted(value for value in values if value is not None)
+    return " to ".join(dict.fromkeys(map(show, known[:1] + known[-1:]))) or "n/a"
+
+
+def chain(runs: Mapping[str, RewardedRun], labels: Sequence[str]) -> Iterator[tuple[int, RewardedRun]]:
+    """Each run that there is, with the steps that came before it."""
+    start = 0
+    for run in (runs[label] for label in labels if label in runs):
+        yield start, run
+        start += run.steps[-1]
+
+
+def draw_panel(panel: Panel, seeds: Sequence[Mapping[str, RewardedRun]]) -> Drawing:
+    def paint(axes: Axes) -> None:
+        for line, (colour, _, dashes) in zip(panel.lines, cycle(LOOKS.values()), strict=False):
+            for runs in seeds:
+                for start, run in chain(runs, line.runs):
+                    values = [nan if each is None else each for each in run.curves[line.measure]]
+                    steps = [start + step for step in run.steps]
+                    axes.plot(steps, values, color=colour, linestyle=dashes, linewidth=1.1, label=line.name)
+        axes.set(xlabel="steps of reward", xlim=(0, None))
+        if panel.is_share:
+            as_shares(axes, panel.up)
+        else:
+            axes.set(ylabel=panel.up, ylim=(0, None))
+            axes.grid(axis="y")
+
+    return draw(paint, (4.9, 2.9))
+
+
+def story(runs: Mapping[str, RewardedRun], labels: Sequence[str]) -> tuple[str, list[tuple[int, str]]]:
+    """The kept question whose reply changed most often; and its first reply and each change, by step."""
+    stories: dict[str, list[tuple[int, str]]] = {}
+    for start, run in chain(runs, labels):
+        for question, replies in run.replies.items():
+            told = stories.setdefault(question, [])
+            for step, reply in zip(run.steps, replies, strict=True):
+                told += [(start + step, reply)] * (not told or told[-1][1] != reply)
+    return max(stories.items(), key=lambda each: len(each[1]))
+
+
+def own_panels(run: RewardedRun) -> list[Panel]:
+    """For a run that is in no experiment."""
+    shares = (
+        Line("right", ("",), "accuracy"),
+        Line("thinks", ("",), "thinks"),
+        Line("well formed", ("",), "well_formed"),
+    )
+    stem = f"reward-{file_name(run.name)}"
+    return [
+        Panel(stem, "replies", "Greedy replies to validation problems.", shares),
+        Panel(
+            f"{stem}-length",
+            "tokens in a reply",
+            "Their mean length.",
+            (Line("length", ("",), "length"),),
+            False,
+        ),
+    ]
