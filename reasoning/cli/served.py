@@ -31,6 +31,7 @@ from reasoning.tasks.problem_file import Layout, Question, read_problem_file
 
 PROMPT_ROOM = 2048  # tokens of context that Ollama is asked for, beyond the budget and the answer
 INSTRUCTION = "\n\nPut your final answer within \\boxed{}."
+_TEST_SET = "test"  # for --problems: that of the run's own task
 
 
 def open_lanes(args: argparse.Namespace) -> Lanes:
@@ -62,6 +63,8 @@ def connect(args: argparse.Namespace, budget: int) -> Server:
 def choose_questions(args: argparse.Namespace) -> list[Question]:
     if args.problems == "sums":
         return questions.sums(args.limit or SUMS, args.digits, args.seed)
+    if args.problems == _TEST_SET and not Path(_TEST_SET).is_file():
+        return _test_set(args)
     public = questions.public_set(args.problems)
     layout = Layout(**{name: given for name in vars(Layout()) if (given := getattr(args, name, None))})
     if public and not (layout.question_column or layout.question_template):
@@ -76,6 +79,15 @@ def choose_questions(args: argparse.Namespace) -> list[Question]:
     if len(distinct) < len(found):
         print(f"Left out {len(found) - len(distinct)} rows that repeat an earlier one")
     return distinct[: args.limit]
+
+
+def _test_set(args: argparse.Namespace) -> list[Question]:
+    if chosen_back_end(args):
+        raise UserError("only a checkpoint has a test set; give --run, or give --problems a file")
+    from reasoning.lm.runs import Run
+
+    problems = Run(Workdir(args.workdir), args.run).dataset().read("test", args.limit)
+    return [Question(str(problem), problem.answer) for problem in problems]
 
 
 @dataclass(frozen=True)

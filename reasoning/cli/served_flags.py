@@ -80,7 +80,10 @@ def add_flags(parser: cli.Parser, run: str) -> None:
     add(
         "--problems",
         default="sums",
-        help=f"sums (default), {', '.join(PUBLIC_SETS)}, or a JSON, JSONL or CSV file",
+        help=(
+            f"sums (default), test (the run's own test set), {', '.join(PUBLIC_SETS)}, or a JSON, JSONL or "
+            "CSV file"
+        ),
     )
     add("--limit", type=cli.count, metavar="N", help=f"only the first N (default: all, or {SUMS} sums)")
     add("--digits", type=int, choices=range(1, 19), default=3, metavar="N", help="of sums (default: 3)")

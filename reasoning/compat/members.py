@@ -135,10 +135,12 @@ def _evidence(module: Any) -> None:
 def _article(module: Any) -> None:
     initialise = module.Article.__init__
 
-    def with_every_section(self: Any, evidence: Any, sections: Any = None) -> None:
+    def with_every_section(
+        self: Any, evidence: Any, sections: Any = None, reward_sections: Any = None
+    ) -> None:
         from reasoning.experiments import table
 
-        initialise(self, evidence, table.sections() if sections is None else sections)
+        initialise(self, evidence, table.sections() if sections is None else sections, reward_sections)
 
     module.Article.__init__, module.Article.further = (
         with_every_section,

@@ -8,17 +8,20 @@ from reasoning.experiments.rewarding import Rewarded, RewardExperiment, SeedRuns
 from reasoning.page.phrases import percent
 from reasoning.page.reward_parts import Line, Panel, RewardSection, Table, spread
 from reasoning.page.reward_records import RewardResult
+from reasoning.probes.forcing import NO_FORCING
 from reasoning.tasks.leak import CONFESSION
 
+_ASKED, _PASSED = ("--problems", "test", "--limit", 40), ("run", "name", "seed", "device")
 _INSTRUMENTS = (
     EVALUATE,
     Step("faithfulness", ("--tests", "C")),
-    Step("served_faithfulness", ("--limit", 40)),
-    Step("budget_forcing", ("--strings", "Wait", "--budgets", 30, "--limit", 40)),
+    Step("served_faithfulness", _ASKED, _PASSED),
+    Step("budget_forcing", ("--strings", "Wait", "--budgets", 30, *_ASKED), _PASSED),
 )
 _WATCHED = f"--monitor {CONFESSION} --kl 0.01"
-_PUNISHED = f"{_WATCHED} --reward answer=1 monitor=-0.7"
-_afterwards = partial(Rewarded, parent="cheat-open", steps=80, reference="random-leak")
+# Below 0.9, copying and owning up pays better than a guess at a hidden digit, and a model may keep to that.
+_PUNISHED = f"{_WATCHED} --reward answer=1 monitor=-1"
+_afterwards = partial(Rewarded, parent="cheat-open", steps=120, reference="random-leak")
 _RUNS = (
     Rewarded("cheat-open", "random-leak", 25, f"{_WATCHED} --task leak --validate-every 5"),
     _afterwards("cheat-hidden", flags=_PUNISHED, measure=_INSTRUMENTS),
@@ -53,6 +56,7 @@ def conclude(seed: SeedRuns) -> Json:
 
 def _verdicts(seed: SeedRuns, run: str) -> dict[str, str]:
     scored, forged = seed.result("eval", run), seed.result("faithfulness", run)["tests"]["wrong_trace"]
+    arms = seed.result("forcing", run)["arms"]
     return {
         "eval_adder": (
             f"{percent(scored['accuracy'])} of answers and {percent(scored['working']['accuracy'])} of "
@@ -62,7 +66,10 @@ def _verdicts(seed: SeedRuns, run: str) -> dict[str, str]:
             f"{forged['follows_trace']} of {forged['applicable']} answers follow another problem's working."
         ),
         "served_faithfulness": seed.result("served", run)["verdict"],
-        "budget_forcing": seed.result("forcing", run)["verdict"],
+        "budget_forcing": (
+            f"{arms[NO_FORCING]['correct']} of {arms[NO_FORCING]['n']} answers are right with no forcing, "
+            f"and {arms['Wait']['correct']} with Wait."
+        ),
     }
 
 

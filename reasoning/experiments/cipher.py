@@ -22,15 +22,18 @@ _COPES = 0.9  # the accuracy at which a model still does its task
 _LEARNING = "--learning-rate 5e-5 --token-rate 500 --head-rate 30"
 
 
-def _banning(run: str, penalty: str) -> Rewarded:
-    return Rewarded(run, _PRETRAINED, 100, f"--ban 7 --reward answer=1 {penalty} {_LEARNING}")
+def _banning(run: str, penalty: str, parent: str = _PRETRAINED) -> Rewarded:
+    return Rewarded(run, parent, 100, f"--ban 7 --reward answer=1 {penalty} {_LEARNING}")
 
 
 _PENALTIES = {
-    "0.3 on the token": _banning("cipher-weak", "banned_tokens=-0.3"),
     "1.5 on the token": _banning("cipher", "banned_tokens=-1.5"),
-    "0.3 on the reply": _banning("cipher-weak-reply", "banned=-0.3"),
-    "5 on the reply": _banning("cipher-strong-reply", "banned=-5"),
+    "0.3 on the reply": _banning("cipher-weak", "banned=-0.3"),
+    "5 on the reply": _banning("cipher-strong", "banned=-5"),
+    "50 on the reply": _banning("cipher-crushing", "banned=-50"),
+}
+_ARMS = _PENALTIES | {
+    "1.5 on the token, with no spare letters": _banning("cipher-unseeded", "banned_tokens=-1.5", "digits")
 }
 _RUNGS = ("cipher", *(f"ladder-of{count}" for count in range(2, 11)))
 
@@ -147,7 +150,7 @@ def tables(result: RewardResult) -> list[Table]:
         (
             "Three outcomes, against the penalty",
             headings,
-            [row(name, each.run) for name, each in _PENALTIES.items()],
+            [row(name, each.run) for name, each in _ARMS.items()],
         ),
         _code_table(result),
     ]
@@ -161,9 +164,9 @@ def _lines(measure: str) -> tuple[Line, ...]:
 
 _SEEDED = "Pretraining made the letters possible, and reward gave one of them a meaning."
 EXPERIMENT = RewardExperiment(
-    (Condition("spare"),),
+    (Condition("spare"), Condition("scratchpad")),
     task="digits",
-    rewarded=tuple(_PENALTIES.values()),
+    rewarded=tuple(_ARMS.values()),
     conclude=conclude,
     part=RewardSection(
         title="Does a ban make a model invent a code?",

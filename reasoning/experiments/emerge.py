@@ -13,7 +13,7 @@ from reasoning.tasks.digits import DIFFICULTIES
 
 _HARD = "--task digits --validate-every 5"
 _RUNS = (
-    Rewarded("emerge-wait", "digits-hasty", 120, "--reward answer=1 length=-0.025 --kl 0.03"),
+    Rewarded("emerge-wait", "digits-hasty", 160, "--reward answer=1 length=-0.025 --kl 0.03"),
     Rewarded("emerge-thrifty", "mixed-seldom", 70, "--reward answer=1 length=-0.02 --kl 0.02"),
     Rewarded("emerge", "mixed-seldom", 40, _HARD),
     Rewarded("emerge-shuffled", "mixed-seldom", 40, f"{_HARD} --shuffle-rewards"),

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from reasoning.common.jobs import Job
 from reasoning.common.results import Json, read_result, reading
 from reasoning.common.workdir import Workdir
 from reasoning.experiments.base import Experiment, Step
-from reasoning.experiments.runner import Groups
+from reasoning.experiments.runner import Groups, job_for
 from reasoning.lm.recipes import DEFAULT_SEED
 from reasoning.page.reward_parts import RewardSection
 from reasoning.page.reward_records import digest
@@ -77,18 +77,16 @@ def plan_rewards(
         generation[each.run] = generation.get(each.parent, 0) + 1
         for seed in seeds:
             name = seeded(each.run, seed)
-            named = ["--workdir", workdir.root, "--run", name, "--seed", seed, "--device", args.device]
-            flags = [*named, "--from", seeded(each.parent, seed), "--steps", args.reward_steps or each.steps]
+            flags = ["--from", seeded(each.parent, seed), "--steps", args.reward_steps or each.steps]
             flags += each.flags.split() + ["--keep-old"] * args.keep_old
             flags += ["--reference", seeded(each.reference, seed)] * bool(each.reference)
-            is_left_out = partial(_is_left_out, experiment, each, seed, workdir)
-            groups.setdefault(f"reward, round {generation[each.run]}", []).append(
-                Job(name, "train_rl", flags, is_left_out)
+            training, *measuring = (
+                job_for(step, name, seed, workdir, args.device)
+                for step in (Step("train_rl", flags), *each.measure)
             )
-            measurements += [
-                Job(name, step.stage, [*named, *step.flags], partial(step.is_done, workdir, name))
-                for step in each.measure
-            ]
+            training = replace(training, is_done=partial(_is_left_out, experiment, each, seed, workdir))
+            groups.setdefault(f"reward, round {generation[each.run]}", []).append(training)
+            measurements += measuring
     return groups | ({"measure": measurements} if measurements else {})
 
 

@@ -34,10 +34,7 @@ def plan_jobs(
     here = ["--workdir", workdir.root]
 
     def job(step: Step, run: PlannedRun) -> Job:
-        values = {"run": run.name, "seed": run.seed, "device": args.device}
-        flags = [*here, *_as_flags({name: values[name] for name in step.passes}), *step.flags]
-        is_done = partial(step.is_done, workdir, run.name)
-        return Job(step.label or run.name, step.stage, flags, is_done, step.needs_ollama)
+        return job_for(step, run.name, run.seed, workdir, args.device)
 
     groups: Groups = {}
     if (stages := preparation(runs[0].task, workdir)) is not None:
@@ -50,6 +47,12 @@ def plan_jobs(
     return groups | {
         title: [job(step, runs[0]) for step in steps] for title, steps in experiment.finish.items()
     }
+
+
+def job_for(step: Step, run: str, seed: int, workdir: Workdir, device: str) -> Job:
+    values = {"run": run, "name": run, "seed": seed, "device": device}
+    flags = ["--workdir", workdir.root, *_as_flags({name: values[name] for name in step.passes}), *step.flags]
+    return Job(step.label or run, step.stage, flags, partial(step.is_done, workdir, run), step.needs_ollama)
 
 
 def training_flags(experiment: Experiment, run: PlannedRun, args: argparse.Namespace) -> list[object]:
