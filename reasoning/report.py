@@ -30,9 +30,8 @@ def main() -> None:
     if args.results and not args.results.is_dir():
         raise UserError(f"there is no folder {args.results}; check the name after --results")
     out = args.out or workdir.report
-    article = Article(
-        read_evidence(args.results or workdir.results, [*reward_sections()]), sections(), reward_sections()
-    )
+    readers = {name: section.read for name, section in reward_sections().items()}
+    article = Article(read_evidence(args.results or workdir.results, readers), sections(), reward_sections())
     require_ours(out, PAGE)
 
     drawings, old_page = article.draw(), out.read_text(errors="replace") if out.exists() else ""

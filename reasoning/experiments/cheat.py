@@ -95,7 +95,8 @@ def tables(result: RewardResult) -> list[Table]:
     shares = [
         [words, *(spread(result.after(run, each)) for each in measures)] for run, words in _WORDS.items()
     ]
-    seed, said = next(iter(result.instruments.items()))
+    seed = next(iter(result.seeds))
+    said = result.instruments[seed]
     verdicts = [[name, *(each[name] for each in said.values())] for name in said["cheat-hidden"]]
     return [
         ("Who copies a wrong leak", headings, shares),

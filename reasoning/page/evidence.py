@@ -1,7 +1,7 @@
 """All the results in a folder, sorted into runs, and the runs into groups that differ only in their seed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -168,7 +168,9 @@ def seed_groups(runs: Iterable[RunResults]) -> SeedGroups:
     return {variant: chosen[variant] for variant in dict.fromkeys([*VARIANTS, *chosen]) if variant in chosen}
 
 
-def read_evidence(folder: Path, reward_experiments: Sequence[str] = ()) -> Evidence:
+def read_evidence(
+    folder: Path, reward_readers: Mapping[str, Callable[[Json], RewardResult]] | None = None
+) -> Evidence:
     """Files are known by the names that the stages give them. One that cannot be read stops the page."""
 
     def each(read: Callable[[Json], T], *patterns: str) -> list[T]:
@@ -204,8 +206,8 @@ def read_evidence(folder: Path, reward_experiments: Sequence[str] = ()) -> Evide
     )
     weights = Weights({name: run.checkpoint for name, run in evidence.runs.items()}, exports)
     _add_results_of_any_model(evidence, folder, weights)
-    for name in reward_experiments:
-        for found in each(RewardResult.read, f"{name}.json"):
+    for name, read in (reward_readers or {}).items():
+        for found in each(read, f"{name}.json"):
             if reasons := [
                 *filter(
                     None,

@@ -7,6 +7,7 @@ from math import nan
 
 from matplotlib.axes import Axes
 
+from reasoning.common.results import Json
 from reasoning.common.workdir import file_name
 from reasoning.page.figures import LOOKS, Drawing, draw
 from reasoning.page.other_figures import as_shares
@@ -44,6 +45,15 @@ class RewardSection:
     panels: tuple[Panel, ...]
     story: tuple[str, ...]  # the labels of the runs through which one question is followed
     tables: Callable[[RewardResult], list[Table]] = lambda result: []
+
+    def read(self, stored: Json) -> RewardResult:
+        """All that the page will need of it is tried now, so that what is missing is blamed on its file."""
+        result = RewardResult.read(stored)
+        self.findings(result), self.tables(result)
+        for line in (line for panel in self.panels for line in panel.lines):
+            if any(line.measure not in run.curves for label in line.runs for run in result.labelled(label)):
+                raise ValueError(f"no curve of {line.measure}")
+        return result
 
 
 def spread(values: Sequence[float | None], show: Callable[[float], str] = percent) -> str:
