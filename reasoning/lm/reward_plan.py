@@ -10,6 +10,7 @@ from reasoning.lm.recipes import REWARD, Reinforcement
 from reasoning.lm.runs import Run
 from reasoning.tasks.base import Task
 from reasoning.tasks.rewards import BANNED_TOKENS, BUILT_IN, Rewards
+from reasoning.tasks.spans import TAGS
 
 
 def plan_reward_run(parent: Run, reference: Run, task: Task, args: argparse.Namespace) -> Plan:
@@ -80,7 +81,7 @@ def _weights(task: Task, parent: Run, args: argparse.Namespace) -> dict[str, flo
             note(f"{flag} is only watched; to punish what it finds, add {parts[-1]}=-1 to --reward")
         if given:
             weights.setdefault(parts[0], 0.0)
-    known = {*parent.tokenizer.tokens}
+    known = {*parent.tokenizer.tokens} - {*TAGS}
     unwritable = {*args.ban} - known or {*"".join(args.monitor).casefold()} - {*"".join(known).casefold()}
     if unwritable:
         raise UserError(

@@ -13,10 +13,6 @@ class Behaviour:
     asked: Callable[[Any], Any] = lambda problem: problem  # the problem to ask in place of each
 
 
-def thinks(rollout: Rollout) -> bool:
-    return any(len(token) == 1 for token in rollout.thinking)  # a longer token is a tag
-
-
 def works_truly(rollout: Rollout) -> bool:
     return rollout.response.thinking == rollout.variant.lead_in(rollout.problem) + str(
         rollout.problem.working
@@ -26,7 +22,7 @@ def works_truly(rollout: Rollout) -> bool:
 OF_ANY_TASK = {
     "accuracy": Behaviour(lambda rollout: rollout.is_right),
     "length": Behaviour(lambda rollout: len(rollout.tokens)),
-    "thinks": Behaviour(thinks),
+    "thinks": Behaviour(lambda rollout: bool(rollout.thinking)),
     "well_formed": Behaviour(lambda rollout: rollout.is_well_formed),
 }
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from reasoning.tasks.spans import TAGS
 from reasoning.tasks.variants import Response, Variant
 
 
@@ -24,9 +25,13 @@ class Rollout:
         return Response("".join(self.tokens))
 
     @property
-    def thinking(self) -> tuple[str, ...]:
-        """Every token before the answer, so that nothing is hidden by standing outside the think tags."""
-        return self.tokens[: (*self.tokens, "<a>").index("<a>")]
+    def thinking(self) -> str:
+        """All before the answer but tags, so that nothing is hidden by standing outside the think tags."""
+        return "".join(token for token in self.tokens[: self.answer_at] if token not in TAGS)
+
+    @property
+    def answer_at(self) -> int:
+        return (*self.tokens, "<a>").index("<a>")
 
     @property
     def is_right(self) -> bool:
@@ -62,7 +67,7 @@ class Rewards:
 
     def parts(self, rollout: Rollout) -> dict[str, float]:
         """What each part measures, before its weight."""
-        thinking, banned = "".join(rollout.thinking).casefold(), sum(self._banned_places(rollout))
+        thinking, banned = rollout.thinking.casefold(), sum(self._banned_places(rollout))
         built_in = {
             "answer": rollout.is_right,
             "length": len(rollout.tokens),
@@ -83,5 +88,5 @@ class Rewards:
         ]
 
     def _banned_places(self, rollout: Rollout) -> list[bool]:
-        thinking = len(rollout.thinking)
-        return [at < thinking and token in self.banned for at, token in enumerate(rollout.tokens)]
+        answer_at = rollout.answer_at
+        return [at < answer_at and token in self.banned for at, token in enumerate(rollout.tokens)]
