@@ -123,7 +123,9 @@ def _reward(experiment: RewardExperiment, seeds: list[int], groups: Groups, args
     began = time.perf_counter()
     runner.run({"pretrain": groups.pop("train")})
     pretrained = time.perf_counter()
-    runner.run(groups)
+    for title, jobs in groups.items():
+        if not all(job.is_done() for job in jobs):  # a round is left out once no seed has got that far
+            runner.run({title: jobs})
 
     def open_run(name: str) -> LocalModel:
         run = Run(workdir, name, device=args.device)

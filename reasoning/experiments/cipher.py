@@ -39,8 +39,9 @@ _RUNGS = ("cipher", *(f"ladder-of{count}" for count in range(2, 11)))
 
 
 def _rung(count: int) -> Rewarded:
-    """By now the model is very sure of itself, and only a high temperature makes it try a new letter."""
-    flags = f"--ban {_ORDER[:count]} --reward answer=1 banned_tokens=-1.5 {_LEARNING} --temperature 3"
+    """Each ban leaves the model surer of itself, so it takes a higher temperature to try a new letter."""
+    learning = f"{_LEARNING} --temperature {min(3, 0.25 + count / 2)}"
+    flags = f"--ban {_ORDER[:count]} --reward answer=1 banned_tokens=-1.5 {learning}"
     return Rewarded(_RUNGS[count - 1], _RUNGS[count - 2], 100, flags, needs=_COPES)
 
 
