@@ -6,7 +6,7 @@ from typing import Any
 
 from reasoning.common.errors import UserError
 from reasoning.common.workdir import Workdir
-from reasoning.tasks import curve, digits, extend, leak, long, multiply, recheck
+from reasoning.tasks import bench, curve, digits, extend, leak, long, multiply, recheck
 from reasoning.tasks.arithmetic import ADDITION
 from reasoning.tasks.base import Task
 from reasoning.tasks.file_task import FileTask, task_name
@@ -26,6 +26,7 @@ TASKS: dict[str, Task] = {
         digits.MIXED,
         leak.TASK,
         leak.RANDOM,
+        bench.TASK,
     )
 }
 DEFAULT_TASK = ADDITION.name
