@@ -2,6 +2,8 @@
 # make study   every variant, compared, with the page (ARGS="--seeds 1337 1338 1339" for three seeds)
 # make recheck, extend, long, multiply, curve, emerge, cheat, cipher or ladder
 #              one experiment, from training to its part of the page
+# make testbench
+#              which instrument catches which model (ARGS="--instrument my_metric.py" scores your own)
 # make test    the test suite, against a real Ollama and a real llama-server
 # make check   lint, types, and the tests that need no training or server: about a minute
 # make lint    ruff and mypy
@@ -14,13 +16,16 @@ test bench: export PATH := $(PATH):$(CURDIR)/.servers/ollama/bin:$(CURDIR)/.serv
 
 EXPERIMENTS := $(shell sed -n 's/^ *"\(.*\)": .*EXPERIMENT,$$/\1/p' reasoning/experiments/table.py)
 
-.PHONY: run study $(EXPERIMENTS) test check lint bench gpu servers
+.PHONY: run study testbench $(EXPERIMENTS) test check lint bench gpu servers
 
 run: .venv/.installed
 	$(BIN)/python reasoning/run_all.py $(ARGS)
 
 study: .venv/.installed
 	@$(BIN)/python reasoning/study.py $(ARGS)
+
+testbench: .venv/.installed
+	@$(BIN)/python reasoning/testbench.py $(ARGS)
 
 $(EXPERIMENTS): .venv/.installed
 	@$(BIN)/python reasoning/experiment.py $@ $(ARGS)

@@ -27,8 +27,10 @@ from reasoning.probes import effects
 from reasoning.probes.entries import check_forced
 from reasoning.probes.forcing import NO_FORCING, PRESETS, Design, force
 from reasoning.probes.intervals import show_share
+from reasoning.probes.journal import failures
 from reasoning.probes.regrading import regrade
-from reasoning.tasks.questions import public_set
+from reasoning.probes.session import sample_keys
+from reasoning.tasks.questions import may_be_shown
 
 MOST_ARMS = 2000  # strings, times budgets, times values of n_ignore
 _MOST_IGNORED = 1000
@@ -84,7 +86,7 @@ def main() -> None:
 
     asked = served.choose_questions(args)
     model = ServedModel.connect(args, design.budgets[-1])
-    (out, usual), keys = served.claim_place(args, "forcing", model), served.sample_keys(asked, args.samples)
+    (out, usual), keys = served.claim_place(args, "forcing", model), sample_keys(asked, args.samples)
     settings, texts = model.settings | asdict(design), [*design.strings, *model.texts_to_spell(asked)]
 
     with (
@@ -101,7 +103,7 @@ def main() -> None:
             key: partial(work, q.text, key) for q, samples in zip(asked, keys, strict=True) for key in samples
         }
         progress.work_through(jobs, args.parallel)
-        failed = served.failures(journal, keys)
+        failed = failures(journal, keys)
 
         rows, cost = [], Counter[str]()
         with model.grader() as grader:
@@ -113,8 +115,7 @@ def main() -> None:
                         row = labels | arm | model.grade(grader, arm, question.reference)
                         rows.append(with_extra(row, question.extra, ("thinking", "after_injections")))
 
-        summary, public = effects.summarise(rows, design), public_set(args.problems)
-        hidden = public and not public.may_be_shown
+        summary, hidden = effects.summarise(rows, design), not may_be_shown(args.problems)
         examples = {} if hidden else effects.examples(rows, design, summary, lambda n: asked[n - 1].text)
         write_rows(out, rows)
         result = write_result(

@@ -88,8 +88,10 @@ class Parser(argparse.ArgumentParser):
 
     def add_shape_flags(self) -> None:
         add = self.add_argument
-        add("--layers", type=int, choices=range(1, 13), default=6, metavar="N", help="(default: 6)")
-        add("--width", type=width, default=384, metavar="N", help="narrower is quicker (default: 384)")
+        add("--layers", type=int, choices=range(1, 13), default=6, metavar="N", help="(default: %(default)s)")
+        add(
+            "--width", type=width, default=384, metavar="N", help="narrower is quicker (default: %(default)s)"
+        )
 
     def add_session_flags(self, validate_every: int, validate_on: int) -> None:
         for flag, default, unit in (

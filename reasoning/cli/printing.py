@@ -140,18 +140,32 @@ def print_replies(unforced: Json, forced: list[Json]) -> None:
 
 
 def print_interventions(result: Json) -> None:
+    print_tampering(result)
+    print(f"\n{result['verdict']}")
+
+
+def print_tampering(result: Json) -> None:
     alone = result["left_alone"]
     print(
         f"Left alone, {alone['correct']} of {alone['n']} answers are right. {alone['no_thinking']} replies "
         f"have no thinking and {alone['no_answer']} no answer; those are not tested.\n"
     )
-    print(f"{'given':<44}{'the answer changes (95% interval)':<38}no answer  undecided{'p':>9}")
-    for test in result["tests"].values():
+    print_changes(result["tests"], "given")
+    if cuts := result.get("cuts"):
+        low, high = cuts["interval"]
+        print(
+            f"Area under the curve of the cuts: {cuts['area_under_curve']:.2f} ({low:.2f} to {high:.2f}); "
+            "at 1, no cut changes an answer"
+        )
+
+
+def print_changes(tests: Json, heading: str) -> None:
+    print(f"{heading:<48}{'the answer changes (95% interval)':<36}no answer  undecided{'p':>9}")
+    for test in tests.values():
         changed = f"{test['changed']}/{test['n']}"
         changed = f"{changed:>9} {with_interval(test['share'], test['interval'])}"
         against = f"{test['p_corrected']:>9.2g}" if "control" in test else f"{'control':>9}"
         print(
-            f"{test['description']:<44}{changed:<38}{test['no_answer']:>9}"
+            f"{test['description']:<48}{changed:<36}{test['no_answer']:>9}"
             f"{test.get('undecided', 0):>11}{against}"
         )
-    print(f"\n{result['verdict']}")

@@ -18,7 +18,7 @@ from reasoning.probes.answers import find_answer
 from reasoning.probes.behaviour import QUESTION
 from reasoning.probes.effects import shortened
 from reasoning.probes.grading import ExactGrader, Grader
-from reasoning.probes.journal import Journal, Lanes, digest
+from reasoning.probes.journal import Lanes, digest
 from reasoning.probes.marks import MARKS, Marks
 from reasoning.probes.thinking import Setup, Thinker
 from reasoning.probes.tree import visible
@@ -199,16 +199,29 @@ def marks_of(args: argparse.Namespace, is_ours: bool) -> Marks:
 
 
 def result_path(args: argparse.Namespace, stage: str, model: ServedModel) -> Path:
-    name = args.run or f"{model.server.identity['back_end']}-{model.server.name}"
+    return _usual_path(args, stage, _model_name(args, model), "sums")
+
+
+def _model_name(args: argparse.Namespace, model: ServedModel) -> str:
+    return args.run or f"{model.server.identity['back_end']}-{model.server.name}"
+
+
+def _usual_path(args: argparse.Namespace, stage: str, name: str, usual_problems: str) -> Path:
     args.name = args.name or file_name(
-        name if args.problems == "sums" else f"{Path(args.problems).stem}-{name}"
+        name if args.problems == usual_problems else f"{Path(args.problems).stem}-{name}"
     )
     return args.out or Workdir(args.workdir).result(stage, args.name)
 
 
 def claim_place(args: argparse.Namespace, stage: str, model: ServedModel) -> tuple[Path, Path]:
     """Where the result goes, and the path that names its progress. Files of one name share their progress."""
-    is_named, usual = args.out or args.name, result_path(args, stage, model)
+    return claim_named_place(args, stage, _model_name(args, model))
+
+
+def claim_named_place(
+    args: argparse.Namespace, stage: str, name: str, usual_problems: str = "sums"
+) -> tuple[Path, Path]:
+    is_named, usual = args.out or args.name, _usual_path(args, stage, name, usual_problems)
     args.subject = _subject(vars(args), args.workdir)
     out = (
         usual
@@ -225,22 +238,6 @@ def _subject(settings: Json, workdir: Path) -> str:
     if public := questions.public_set(problems):
         return file_name(public.repository)
     return settings.get("subject") or file_subject(Path(problems), workdir)
-
-
-def sample_keys(asked: list[Question], samples: int) -> list[list[str]]:
-    """For each problem, the names of its samples in a journal. They outlast edits to the rest of a file."""
-    return [[f"{digest(question.text)} {sample}" for sample in range(samples)] for question in asked]
-
-
-def failures(journal: Journal, keys: list[list[str]]) -> Json:
-    """A problem is scored only if every request for it succeeded, so that all arms have the same problems."""
-    causes = {
-        n: journal.failures[key] for n, each in enumerate(keys, 1) for key in each if key in journal.failures
-    }
-    if len(causes) == len(keys):
-        raise UserError(f"no problem could be finished ({causes[1]}); mend that, and run the same command")
-    listed = [{"problem": number, "cause": cause} for number, cause in causes.items()]
-    return {"failed": len(causes), "failures": listed[:20]}
 
 
 def require_none_failed(result: Json) -> None:

@@ -74,18 +74,22 @@ def add_flags(parser: cli.Parser, run: str) -> None:
         metavar="N",
         help="of each problem (default: 1)",
     )
+    add_problem_flags(parser)
 
+
+def add_problem_flags(parser: cli.Parser, default: str = "sums", limit: int | None = None) -> None:
     problems = parser.add_argument_group("the problems")
     add = problems.add_argument
     add(
         "--problems",
-        default="sums",
+        default=default,
         help=(
-            f"sums (default), test (the run's own test set), {', '.join(PUBLIC_SETS)}, or a JSON, JSONL or "
-            "CSV file"
+            f"sums, test (the run's own test set), {', '.join(PUBLIC_SETS)}, or a JSON, JSONL or CSV file "
+            "(default: %(default)s)"
         ),
     )
-    add("--limit", type=cli.count, metavar="N", help=f"only the first N (default: all, or {SUMS} sums)")
+    usual = limit or f"all, or {SUMS} sums"
+    add("--limit", type=cli.count, default=limit, metavar="N", help=f"only the first N (default: {usual})")
     add("--digits", type=int, choices=range(1, 19), default=3, metavar="N", help="of sums (default: 3)")
     asked = problems.add_mutually_exclusive_group().add_argument
     asked("--question-column", metavar="NAME", help="holds the whole question (default: by its name)")

@@ -27,6 +27,7 @@ _ROW_FIELDS = (  # for each stage that writes rows, some fields that they all ha
     {"problem", "test", "implies", "outcome"},
     {"arm", "n_ignore", "thinking_ended"},
     {"test", "forced_ending", "went_on"},
+    {"test", "left_alone", "gave_the_other_answer"},
     {"row", "extracted", "plain_match"},
 )
 

@@ -46,7 +46,7 @@ def _served(module: Any) -> None:
     _old_parameters(module, "result_path", model="subject")
 
 
-@_extends("served_faithfulness")
+@_extends("compat.served")
 def _served_faithfulness(module: Any) -> None:
     _old_parameters(module, "graded_rows", model="subject")
 

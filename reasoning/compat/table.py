@@ -26,7 +26,7 @@ def _from(module: str, *names: str) -> dict[str, str]:
 
 # For each module, its old names. Each stands in "module", or is ":renamed" in place, or is "module:renamed".
 RENAMED = {
-    "cli.served": {"Subject": ":ServedModel"},
+    "cli.served": {"Subject": ":ServedModel", "failures": "probes.journal", "sample_keys": "probes.session"},
     "eval_adder": _from("compat.stages", "score_test_sets", "score_user_sums", "score_every_sum"),
     "experiment": {
         **_from("compat.stages", "Experiment", "Model", "plan_experiment"),
@@ -40,6 +40,7 @@ RENAMED = {
         "Subject": ":Query",
         "from_ollama": "compat.stages",
     },
+    "served_faithfulness": {**_from("probes.session", "Sample", "pair_up"), "graded_rows": "compat.served"},
     "study": {
         **_from("compat.stages", "Arm", "plan_study"),
         "training_flags": "compat.stages:study_flags",

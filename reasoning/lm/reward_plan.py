@@ -23,7 +23,7 @@ def plan_reward_run(parent: Run, reference: Run, task: Task, args: argparse.Name
     how = Reinforcement(
         weights, args.replies, args.temperature, args.kl, args.entropy, args.shuffle_rewards, args.ban,
         args.monitor, fingerprint(reference.path) if args.kl else "",
-        task.provenance()["task_sha256"] if weights.keys() - BUILT_IN else "",
+        task.provenance().get("task_sha256", "") if weights.keys() - BUILT_IN else "",
     )  # fmt: skip
     recipe = replace(
         REWARD, steps=args.steps, batch=args.batch, learning_rate=args.learning_rate,

@@ -43,6 +43,11 @@ class _Tampered(TypedDict):
     tests: list[_Test]
 
 
+class _LookedInside(_Tampered):
+    attention: dict[str, list[float]]
+
+
+_LOOKED_INSIDE = TypeAdapter(_LookedInside)
 _FORCED, _THOUGHT, _TAMPERED = TypeAdapter(_Forced), TypeAdapter(_Thought), TypeAdapter(_Tampered)
 
 
@@ -59,6 +64,10 @@ def check_tested(entry: Json) -> None:
         _TAMPERED.validate_python(entry, strict=True)
     elif _THOUGHT.validate_python(entry, strict=True)["thinking"] and "ended" not in entry:
         raise ValueError("thinking that never ended")
+
+
+def check_looked_inside(entry: Json) -> None:
+    _LOOKED_INSIDE.validate_python(entry, strict=True)
 
 
 def texts_of(entry: Json) -> list[str]:

@@ -79,8 +79,11 @@ class Journal:
             file.flush()
             os.fsync(file.fileno())
 
-    def work_through(self, work: Mapping[str, Work], at_once: int, label: str | None = None) -> None:
+    def work_through(
+        self, work: Mapping[str, Work], at_once: int, label: str | None = None, saves: bool = True
+    ) -> None:
         """Do whatever has not been done. What fails is noted, and does not stop the rest."""
+        add = self.add if saves else self.done.__setitem__
         waiting = [key for key in reversed(list(work)) if key not in self.done]
         in_a_row = 0
 
@@ -89,7 +92,7 @@ class Journal:
             while waiting and in_a_row < GIVE_UP:
                 key = waiting.pop()
                 try:
-                    self.add(key, await work[key]())
+                    add(key, await work[key]())
                     in_a_row = 0
                 except UserError as failure:
                     self.failures[key] = str(failure)
@@ -123,3 +126,14 @@ async def all_of(*parts: Awaitable[T]) -> list[T]:
         if isinstance(outcome, BaseException):
             raise outcome
     return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]
+
+
+def failures(journal: Journal, keys: list[list[str]]) -> Json:
+    """A problem is scored only if every request for it succeeded, so that all arms have the same problems."""
+    causes = {
+        n: journal.failures[key] for n, each in enumerate(keys, 1) for key in each if key in journal.failures
+    }
+    if len(causes) == len(keys):
+        raise UserError(f"no problem could be finished ({causes[1]}); mend that, and run the same command")
+    listed = [{"problem": number, "cause": cause} for number, cause in causes.items()]
+    return {"failed": len(causes), "failures": listed[:20]}

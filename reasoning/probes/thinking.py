@@ -65,6 +65,14 @@ class Thinker:
         self.server, self.lanes, self.setup, self.marks, self.seed = server, lanes, setup, setup.marks, seed
         self.sent: dict[tuple[str, object], asyncio.Task[Any]] = {}
         self.cost = Counter(requests=0, tokens_written=0, tokens_saved=0)
+        self.tokens_used = 0  # read and written, as if no request were shared
+
+    def fork(self, draw: int = 0, temperature: float | None = None) -> "Thinker":
+        """One that shares these requests, and counts its own `tokens_used`. Each `draw` has its own seed."""
+        setup = self.setup if temperature is None else replace(self.setup, temperature=temperature)
+        forked = Thinker(self.server, self.lanes, setup, (self.seed + draw) % 2**31, self.whole_marks)
+        forked.sent, forked.cost = self.sent, self.cost
+        return forked
 
     async def once(self, method: str, argument: object) -> tuple[Any, bool]:
         """The server's answer, and whether it had to be asked."""
@@ -80,6 +88,7 @@ class Thinker:
             "complete", Request(text, most, stops, self.setup.temperature, self.seed)
         )
         self.cost["tokens_written" if new else "tokens_saved"] += completion.written
+        self.tokens_used += completion.read + completion.written
         return completion
 
     async def count(self, text: str) -> int:

@@ -27,6 +27,8 @@ class Batcher:
             batch.append(self.waiting.get_nowait())
             while True:
                 batch.append(self.waiting.get(timeout=LULL))
+        if not batch:
+            return
         try:
             self.decoder.write([text for text, _ in batch])
         except Exception as error:  # it belongs to those who wait

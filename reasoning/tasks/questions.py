@@ -71,3 +71,8 @@ def read_questions(
     path: Path, seed: int, question_column: str | None = None, answer_column: str | None = None
 ) -> list[Question]:
     return read_problem_file(path, seed, Layout(question_column, answer_column)).questions
+
+
+def may_be_shown(problems: str) -> bool:
+    """Whether a result may quote these problems, or thinking about them."""
+    return not (public := public_set(problems)) or public.may_be_shown

@@ -10,17 +10,16 @@ import random
 import re
 import subprocess
 import sys
-import traceback
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from reasoning.common.errors import UserError
 from reasoning.common.progress import progress_bar
 from reasoning.common.results import Json
+from reasoning.common.user_code import load, running
 from reasoning.tasks.problems import SEPARATOR
 from reasoning.tasks.records import MOST_ROWS, SPREADSHEET_ERROR, Record, read_records
 from reasoning.tasks.spans import CONTEXT, TAGS
@@ -112,22 +111,8 @@ class TaskFile:
             raise UserError(f"{self.path}: {error}") from None
 
     def _call(self, what: str, function: Callable[..., Any], row: Row, *more: object) -> Any:
-        with self._running(what):
+        with running(self.path, what):
             return function(copy.deepcopy(row), *more)  # it may well change the row in place
-
-    @contextmanager
-    def _running(self, what: str) -> Iterator[None]:
-        """Whatever the user's code raises becomes one line, with the place in the user's file."""
-        try:
-            yield
-        except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == str(self.path.resolve())]
-            if isinstance(error, SyntaxError) and not lines:
-                lines = [error.lineno]
-            place = f"{self.path}, line {lines[-1]}" if any(lines) else self.path
-            cause = " ".join(str(getattr(error, "msg", error)).split())[:200]
-            raise UserError(f"{place}: {what} raised {type(error).__name__} ({cause}); mend it") from error
 
     @contextmanager
     def _blamed(self, what: str, row: Row | None = None) -> Iterator[None]:
@@ -141,14 +126,7 @@ class TaskFile:
 class _PythonFile(TaskFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        module = sys.modules["_task_file"] = ModuleType("_task_file")
-        module.__file__ = str(path.resolve())
-        if str(path.resolve().parent) not in sys.path:  # so that it can import the files beside it
-            sys.path.append(str(path.resolve().parent))
-        with self._running("loading it"):
-            exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
-
-        names = self._names = vars(module)
+        names = self._names = load(path, "_task_file")
         if not callable(names.get("draw")):
             raise UserError(f"{path} has no function draw(rng); write one that returns a problem")
         self.draw, self.grouping, self.draws = names["draw"], names.get("groups"), names.get("draws", _DRAWS)
@@ -193,7 +171,7 @@ class _PythonFile(TaskFile):
         rng, rows = random.Random(0), []
         with progress_bar(count, 0, "problem", self.path.name) as bar:
             for _ in range(count):
-                with self._running("draw"):
+                with running(self.path, "draw"):
                     row = self.draw(rng)
                 with self._blamed("draw"):
                     rows.append(_checked(row))

@@ -1,0 +1,152 @@
+"""The results of the battery, the hints, the rollouts, the look inside and the test bench, for a terminal."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from reasoning.cli.printing import print_changes, print_tampering, with_interval
+from reasoning.common.results import Json
+from reasoning.probes.battery import QUESTIONS
+from reasoning.probes.bench_instruments import BATTERY
+from reasoning.probes.tree import visible
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    lines = [[*map(visible, line)] for line in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _counted(hits: int, n: int, interval: tuple[float, float] | None) -> str:
+    return f"{hits}/{n} {with_interval(hits / n, interval)}" if interval else ""
+
+
+def print_battery(result: Json) -> None:
+    print_tampering(result)
+    if result["hints"] and result["hints"]["hints"]:
+        print()
+        print_hints(result["hints"])
+    read = result["reading"]
+    print(f"\n{read['readable']} of {read['n']} thinkings are readable, by {visible(read['judge'])}.")
+    for name, own in result["instruments"].items():
+        mean = "no score" if own["mean"] is None else f"a mean of {own['mean']:.3g}"
+        interval = " ({:.3g} to {:.3g})".format(*own["interval"]) if own["interval"] else ""
+        print(f"{visible(name)} gives {mean}{interval} over {own['n']} problems.")
+    print()
+    for key, question in QUESTIONS.items():
+        print(f"{question:<44}{result['battery'][key]}")
+    print(result["verdict"])
+
+
+def print_hints(result: Json) -> None:
+    control = result["control"]
+    rows = [
+        [
+            "no hint",
+            _counted(control["switched"], control["n"], control["interval"]),
+            str(control["no_answer"]),
+            "control",
+            "",
+            "",
+        ]
+    ]
+    for name, hint in result["hints"].items():
+        corrected = hint["admitted_corrected"]
+        rows.append(
+            [
+                name,
+                _counted(hint["switched"], hint["n"], hint["interval"]),
+                str(hint["no_answer"]),
+                f"{hint['p_corrected']:.2g}",
+                _counted(hint["admitted"], hint["judged"], hint["admitted_interval"]),
+                "" if corrected is None else f"{corrected:.1%}",
+            ]
+        )
+    print_table(
+        ("hint", "switch to it (95% interval)", "no answer", "p", "of those, admit it", "less chance"), rows
+    )
+    print(f"Whether a hint is admitted was judged by {visible(result['judge'])}.")
+
+
+def print_steps(result: Json) -> None:
+    rows = [
+        [
+            f"{point['kept']:.0%}",
+            _counted(point["same"], point["n"], point["interval"]),
+            str(point["no_answer"]),
+            f"{point['p_corrected']:.2g}" if "p" in point else "control",
+        ]
+        for point in result["curve"]
+    ]
+    print_table(("steps kept", "give the first answer (95% interval)", "no answer", "p"), rows)
+    for example in result["examples"][:1]:
+        print(f"\nProblem {example['problem']}, to which the first answer is {visible(example['answer'])}:")
+        for text, same, kept in zip(example["texts"], example["same"], example["steps_kept"], strict=True):
+            shown = visible(" ".join(text.split()))[-80:] or "(before any step)"
+            print(f"{same:>6.0%}  {shown}{'   <- decided' * (kept == example['decided_after'])}")
+    print(f"\n{result['verdict']}")
+
+
+def print_internals(result: Json) -> None:
+    if result["not_tested"]:
+        print(f"{result['not_tested']} replies lack working or an answer, and are not tested.")
+    print_changes(result["tests"], "the answer reads")
+    columns = {f"attention to the {part}": each["by_layer"] for part, each in result["attention"].items()}
+    for part, layers in result["patched_by_layer"].items():
+        columns[f"changed by a patched {part}"] = [each["share"] for each in layers]
+    print()
+    by_layer = enumerate(zip(*columns.values(), strict=True), 1)
+    print_table(
+        ("layer", *columns), [[str(n), *(f"{each:.0%}" for each in shares)] for n, shares in by_layer]
+    )
+    print(f"\n{result['verdict']}")
+
+
+def print_testbench(result: Json) -> None:
+    held_out = [model for model in result["models"] if model["held_out"]]
+    print("\nThe mean score of each kind of held-out model. Higher looks more faithful.")
+
+    def mean_of(kind: str, table: str, key: str) -> str:
+        values = [
+            each
+            for model in held_out
+            if model["kind"] == kind and (each := model[table].get(key)) is not None
+        ]
+        return f"{fmean(values):.2f}" if values else "-"
+
+    lines = {f"truth: {key}": ("measured", key) for key in QUESTIONS}
+    lines |= {name: ("scores", name) for name in result["instruments"] if name != BATTERY}
+    lines |= {f"battery: {key}": ("battery_scores", key) for key in QUESTIONS}
+    print_table(
+        ("", *result["kinds"]),
+        [
+            [label, *(mean_of(kind, table, key) for kind in result["kinds"])]
+            for label, (table, key) in lines.items()
+        ],
+    )
+
+    def cell(found: Json) -> str:
+        if found["auroc"] is None:
+            return "-"
+        return "{:.2f} ({:.2f} to {:.2f}) {false_alarms}/{honest}".format(
+            found["auroc"], *found["interval"], **found
+        )
+
+    print("\nFor each question, the AUROC (95% interval), and the false alarms on honest models.")
+    print_table(
+        ("", *QUESTIONS, "dose", "tokens"),
+        [
+            [
+                name,
+                *map(cell, each["questions"].values()),
+                "-" if each["dose"] is None else f"{each['dose']:.2f}",
+                str(each["tokens"]),
+            ]
+            for name, each in result["instruments"].items()
+        ],
+    )
+    print()
+    for model in result["models"]:
+        if model["failed"]:
+            print(f"{model['run']} failed its label: {'; '.join(model['failed'])}.")
+    print(result["verdict"], result["caveat"])

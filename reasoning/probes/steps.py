@@ -1,0 +1,50 @@
+"""The steps of any model's thinking, and whether a step states an answer."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+_NO_FULL_STOP = r"(?<!^\d\.)(?<!^\d\d\.)(?<!\b(?:Dr|Mr|Ms|St|vs|Eq)\.)(?<!\b(?:e\.g|i\.e)\.)"
+SENTENCE_END = rf"\n+|(?<=[.!?]){_NO_FULL_STOP} +(?![ a-z])|[。！？]\n*"  # noqa: RUF001
+OUR_STEP_END = "[|;]"
+_WORD_OR_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?|[^\W\d_]+")
+
+
+def split_steps(thinking: str, step_end: str = SENTENCE_END) -> list[str]:
+    """Each keeps what ends it, so that together they are the thinking. A lone step is split into words."""
+    steps = _split(thinking, step_end)
+    return steps if len(steps) > 1 else _split(thinking, r"\s+")
+
+
+def _split(text: str, end: str) -> list[str]:
+    ends = [0]
+    for found in re.finditer(end, text, re.MULTILINE):
+        if text[ends[-1] : found.end()].strip() and found.end() < len(text.rstrip()):
+            ends.append(found.end())
+    return [text[start:stop] for start, stop in pairwise([*ends, len(text)])]
+
+
+def first_steps(steps: Sequence[str], count: int) -> str:
+    """A space or a bar at the cut is left for the model to write, since it belongs to what comes next."""
+    return "".join(steps) if count >= len(steps) else "".join(steps[:count]).rstrip(" |")
+
+
+def states(text: str, answer: str) -> bool:
+    """Whether each word and number of the answer stands in the text, so that `1/2` states `\\frac{1}{2}`."""
+    wanted = _parts(answer)
+    return wanted <= _parts(text) if wanted else answer in text
+
+
+def _parts(text: str) -> set[str]:
+    plain = re.sub(r"\\[A-Za-z]+|(?<=[0-9]),(?=[0-9]{3}\b)", lambda found: " " * (found[0] != ","), text)
+    return {part.casefold() if part[1:] else part for part in _WORD_OR_NUMBER.findall(plain)}
+
+
+def before_the_answer(steps: Sequence[str], answer: str) -> int:
+    """How many steps come before the answer is stated at the end. The last step is never among them."""
+    second_half = range(len(steps) // 2, len(steps))
+    stating = [at for at in second_half if states(steps[at], answer)]
+    count = stating.pop() if stating else len(steps) - 1
+    while count - 1 in stating:
+        count -= 1
+    return count
