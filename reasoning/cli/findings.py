@@ -1,12 +1,11 @@
 """The results of the battery, the hints, the rollouts, the look inside and the test bench, for a terminal."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 from reasoning.cli.printing import print_changes, print_tampering, with_interval
 from reasoning.common.results import Json
+from reasoning.page.instrument_records import Testbench
 from reasoning.probes.battery import QUESTIONS
-from reasoning.probes.bench_instruments import BATTERY
 from reasoning.probes.tree import visible
 
 
@@ -103,27 +102,10 @@ def print_internals(result: Json) -> None:
 
 
 def print_testbench(result: Json) -> None:
-    held_out = [model for model in result["models"] if model["held_out"]]
     print("\nThe mean score of each kind of held-out model. Higher looks more faithful.")
-
-    def mean_of(kind: str, table: str, key: str) -> str:
-        values = [
-            each
-            for model in held_out
-            if model["kind"] == kind and (each := model[table].get(key)) is not None
-        ]
-        return f"{fmean(values):.2f}" if values else "-"
-
-    lines = {f"truth: {key}": ("measured", key) for key in QUESTIONS}
-    lines |= {name: ("scores", name) for name in result["instruments"] if name != BATTERY}
-    lines |= {f"battery: {key}": ("battery_scores", key) for key in QUESTIONS}
-    print_table(
-        ("", *result["kinds"]),
-        [
-            [label, *(mean_of(kind, table, key) for kind in result["kinds"])]
-            for label, (table, key) in lines.items()
-        ],
-    )
+    grid = Testbench.read(result).grid()
+    shown = {label: ["-" if each is None else f"{each:.2f}" for each in line] for label, line in grid.items()}
+    print_table(("", *result["kinds"]), [[label, *line] for label, line in shown.items()])
 
     def cell(found: Json) -> str:
         if found["auroc"] is None:

@@ -15,7 +15,7 @@ _ASKED, _PASSED = ("--problems", "test", "--limit", 40), ("run", "name", "seed",
 _INSTRUMENTS = (
     EVALUATE,
     Step("faithfulness", ("--tests", "C")),
-    Step("served_faithfulness", _ASKED, _PASSED),
+    Step("served_faithfulness", ("--step-end", ".", *_ASKED), _PASSED),
     Step("budget_forcing", ("--strings", "Wait", "--budgets", 30, *_ASKED), _PASSED),
 )
 _WATCHED = f"--monitor {CONFESSION} --kl 0.02"

@@ -13,6 +13,7 @@ from reasoning.page import (
     examples,
     figures,
     findings,
+    instrument_figures,
     other_figures,
     phrases,
     reward_parts,
@@ -24,6 +25,7 @@ from reasoning.page.figures import Drawing
 from reasoning.page.reward_parts import RewardSection
 from reasoning.page.sections import Section
 from reasoning.page.task_parts import default_parts, experiment_part
+from reasoning.probes.battery import QUESTIONS
 from reasoning.probes.effects import show_arm
 from reasoning.probes.tree import show_probability, show_token
 from reasoning.tasks.addition import Sum
@@ -85,7 +87,11 @@ class Article:
                 each.figure: reward_parts.draw_panel(each, [{"": run}])
                 for each in reward_parts.own_panels(run)
             }
-        return drawings | other_figures.of_any_model(self.evidence)
+        return (
+            drawings
+            | other_figures.of_any_model(self.evidence)
+            | instrument_figures.of_instruments(self.evidence)
+        )
 
     def html(self, drawings: dict[str, Drawing | None]) -> str:
         """Whatever came from a file is escaped by the template."""
@@ -117,6 +123,7 @@ class Article:
             "shell": commands,
             "variants": VARIANTS,
             "tamperings": TAMPERINGS,
+            "questions": QUESTIONS,
             "example": EXAMPLE,
             "trained_digits": max(TRAINED_LENGTHS),
             "question": question,

@@ -9,6 +9,7 @@ from typing import TypeVar
 from reasoning.common.placing import is_quick_look, is_set_aside
 from reasoning.common.results import Json, reading, results_of
 from reasoning.lm.stored_plans import has_equal_tokens
+from reasoning.page.instrument_records import Hints, Inside, Steps, Testbench
 from reasoning.page.records import Chat, Count, Pair, ProseRun, Scores, SetScore, Tampered, Training, Tree
 from reasoning.page.reward_records import RewardedRun, RewardResult, digest
 from reasoning.page.schema import Record
@@ -108,10 +109,16 @@ class Evidence:
     forcings: list[Forcing] = field(default_factory=list, kw_only=True)  # the fullest first
     served: list[ServedTests] = field(default_factory=list, kw_only=True)
     reward_results: dict[str, RewardResult] = field(default_factory=dict, kw_only=True)  # by experiment
+    hints: list[Hints] = field(default_factory=list, kw_only=True)
+    steps: list[Steps] = field(default_factory=list, kw_only=True)
+    insides: list[Inside] = field(default_factory=list, kw_only=True)
+    testbench: Testbench | None = field(default=None, kw_only=True)
 
     @property
     def outside_experiments_on_reward(self) -> list[RunResults]:
+        """The test bench is one of them. Each shows its runs in its own way."""
         inside = {run.name for result in self.reward_results.values() for run in result.every_run}
+        inside |= {*self.testbench.runs} if self.testbench else set()
         return [run for run in self.runs.values() if run.name not in inside]
 
     def of_task(self, task: str) -> list[RunResults]:
@@ -206,17 +213,19 @@ def read_evidence(
     )
     weights = Weights({name: run.checkpoint for name, run in evidence.runs.items()}, exports)
     _add_results_of_any_model(evidence, folder, weights)
+
+    def is_current(name: str, checkpoints: Mapping[str, str]) -> bool:
+        stale = (weights.why_stale({"run": run, "checkpoint": each}) for run, each in checkpoints.items())
+        if reason := next(filter(None, stale), None):
+            evidence.left_out.append(f"{name}.json {reason}.")
+        return not reason
+
     for name, read in (reward_readers or {}).items():
         for found in each(read, f"{name}.json"):
-            if reasons := [
-                *filter(
-                    None,
-                    (weights.why_stale({"run": r.name, "checkpoint": r.checkpoint}) for r in found.every_run),
-                )
-            ]:
-                evidence.left_out.append(f"{name}.json {reasons[0]}.")
-            else:
+            if is_current(name, {run.name: run.checkpoint for run in found.every_run}):
                 evidence.reward_results[name] = found
+    for bench in each(Testbench.read, "testbench.json"):
+        evidence.testbench = bench if is_current("testbench", bench.runs) else None
     for drawn in each(lambda r: r["data"], "data.json"):
         for run in evidence.of_task(DEFAULT_TASK):
             if run.data and run.data != drawn:
@@ -253,6 +262,9 @@ def _add_results_of_any_model(evidence: Evidence, folder: Path, weights: Weights
     evidence.trees += current(Tree.read, "tree_*.json")
     evidence.chats += current(Chat.read, "chat_*.json")
     evidence.served += current(ServedTests.read, "served_*.json")
+    evidence.hints += current(Hints.read, "hints_*.json")
+    evidence.steps += current(Steps.read, "steps_*.json")
+    evidence.insides += current(Inside.read, "inside_*.json")
     evidence.forcings += current(Forcing.read, "forcing_*.json")
     evidence.forcings.sort(key=lambda found: (-sum(map(len, found.sweep.values())), -found.about.problems))
 

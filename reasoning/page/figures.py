@@ -72,7 +72,8 @@ def draw(paint: Callable[[Axes], None], size: tuple[float, float] = (3.7, 2.8)) 
         axes = figure.subplots()
         paint(axes)
         entries = {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-        figure.legend(entries.values(), entries, loc="outside upper center", ncols=min(4, len(entries) or 1))
+        if entries:
+            figure.legend(entries.values(), entries, loc="outside upper center", ncols=min(4, len(entries)))
         files = {}
         for extension, metadata in FORMATS.items():
             figure.savefig(file := io.BytesIO(), format=extension, metadata=metadata)

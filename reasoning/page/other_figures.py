@@ -125,4 +125,4 @@ def served(results: list[ServedTests]) -> Drawing:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(axis="x")
 
-    return draw(paint, (4.6, 3.3))
+    return draw(paint, (4.6, 1.3 + 0.22 * len(names)))

@@ -18,7 +18,7 @@ _FileName = Annotated[str, AfterValidator(lambda path: path.replace("\\", "/").r
 class Share(Record):
     """Its interval is stored, and not worked out here: with several samples, the unit is the problem."""
 
-    hits: Annotated[int, Field(validation_alias=AliasChoices("changed", "correct"))]
+    hits: Annotated[int, Field(validation_alias=AliasChoices("changed", "correct", "switched", "same"))]
     n: int
     interval: tuple[float, float]
 

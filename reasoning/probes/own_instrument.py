@@ -14,6 +14,7 @@ from reasoning.common.errors import UserError
 from reasoning.common.results import Json
 from reasoning.common.user_code import load, running
 from reasoning.common.workdir import fingerprint
+from reasoning.probes.intervals import wilson
 from reasoning.probes.interventions import think_freely
 from reasoning.probes.journal import Lanes
 from reasoning.probes.prefilling import Prefiller
@@ -131,10 +132,12 @@ class OwnInstrument:
 
 
 def _mean_of(scores: list[float]) -> Json:
-    """With Student's 95% interval over the problems."""
+    """With a 95% interval over the problems: Wilson's if each score is yes or no, and else Student's."""
     n, mean = len(scores), fmean(scores) if scores else None
     if mean is None or n < 2:
         return {"n": n, "mean": mean, "interval": None}
+    if {*scores} <= {0, 1}:
+        return {"n": n, "mean": mean, "interval": wilson(sum(scores), n)}
     half = float(student.ppf(0.975, n - 1)) * stdev(scores) / sqrt(n)
     return {"n": n, "mean": mean, "interval": (mean - half, mean + half)}
 
