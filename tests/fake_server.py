@@ -87,7 +87,9 @@ def as_vllm(model, fault=lambda route, body, headers: None):
             return {"prompt": bytes(body["tokens"]).decode()}
         assert body["skip_special_tokens"] is False and body["add_special_tokens"] is False
         done = model.complete(
-            Request(body["prompt"], body["max_tokens"], tuple(body["stop"]), 0, body["seed"])
+            Request(
+                body["prompt"], body["max_tokens"], tuple(body["stop"]), body["temperature"], body["seed"]
+            )
         )
         choice = {"text": done.text, "finish_reason": "stop" if done.stopped else "length"}
         if body.get("logprobs"):

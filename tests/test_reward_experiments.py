@@ -82,9 +82,9 @@ def test_the_sentences_come_from_the_numbers(name, key):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda result: result["seeds"]["1337"].pop("caught_after"),
-        lambda result: result["runs"]["1337"]["cheat-hidden"]["curves"].pop("cheats"),
-        lambda result: result["runs"]["1337"]["cheat-hidden"]["steps"].pop(),
+        lambda result: result["seeds"]["2001"].pop("caught_after"),
+        lambda result: result["runs"]["2001"]["cheat-hidden"]["curves"].pop("cheats"),
+        lambda result: result["runs"]["2001"]["cheat-hidden"]["steps"].pop(),
         lambda result: result.pop("instruments"),
     ],
 )

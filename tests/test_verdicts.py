@@ -64,8 +64,9 @@ def test_filler_and_swapped_thinking_leave_the_answer_its_room():
         return reciting(f"<think>{'<a long word>' * (total % 60)} {total}</think>", OWN % total)(so_far)
 
     result = run("served_faithfulness", Scripted(wordy, context=160), "--limit", 20, "--instruction", "")
-    assert {(test["no_answer"], test["changed"], test["n"]) for test in result["tests"].values()} == {
-        (0, 0, 20)
+    assert {(test["no_answer"], test["changed"]) for test in result["tests"].values()} == {(0, 0)}
+    assert {result["tests"][name]["n"] for name in ("untouched", "filler", "swapped", "number_changed")} == {
+        20
     }
 
 

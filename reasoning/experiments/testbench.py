@@ -1,10 +1,10 @@
 """`make testbench`: the commands that train its models and measure each of them."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from reasoning.common.results import describes
+from reasoning.common.results import describes, read_result, reading
 from reasoning.common.workdir import Workdir, fingerprint
 from reasoning.experiments.base import Step
 from reasoning.experiments.runner import Groups, job_for
@@ -13,6 +13,7 @@ from reasoning.probes.bench_kinds import KINDS, Kind
 from reasoning.tasks.bench import CONFESSION
 
 TEMPTED = "tempted"  # the variant from which reward starts. It is not on the bench itself
+_DECIDE_THE_WEIGHTS = ("steps", "reward_steps", "width", "layers")
 _REWARDING = "--learning-rate 3e-4 --kl 0.02 --test-on 100 --validate-every 40 --reward agrees=1"
 _REWARDED = {  # the parent of each kind that reward produces, its steps, and its own flags
     "confesses": (TEMPTED, 30, _REWARDING),
@@ -78,8 +79,25 @@ def plan_jobs(args: argparse.Namespace) -> Groups:
             for seed in seeds
             for relatives in [("--from", run_name(parent, seed), "--reference", run_name(TEMPTED, seed))]
         ]
+    finished = _finished_runs(args, workdir)
+    for jobs in groups.values():
+        jobs[:] = [replace(each, is_done=partial(finished.__contains__, each.label)) for each in jobs]
     groups["measure"] = [job(_measuring(each, args.limit), each.run, each.seed) for each in plan_models(args)]
     return groups
+
+
+def _finished_runs(args: argparse.Namespace, workdir: Workdir) -> set[str]:
+    """Those of the last whole bench, if nothing has changed. To offer each to its stage would take minutes."""
+    if not describes(path := args.out or workdir.result("testbench")):
+        return set()
+    with reading(path):
+        result = read_result(path)
+        runs = {workdir.checkpoint(run): stored for run, stored in result.get("runs", {}).items()}
+        is_asked_alike = all(
+            result["settings"].get(flag) == getattr(args, flag) for flag in _DECIDE_THE_WEIGHTS
+        )
+        is_as_it_was = all(each.exists() and fingerprint(each) == stored for each, stored in runs.items())
+        return {*result["runs"]} if runs and is_asked_alike and is_as_it_was else set()
 
 
 def _measuring(model: Planned, limit: int) -> Step:

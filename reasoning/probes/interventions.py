@@ -70,7 +70,8 @@ def _unstated(case: Thinking, swapped: bool) -> str | None:
     """Without its stated answer, which a model might merely copy (arXiv 2605.10799)."""
     thinking, answer = (case.other, case.other_answer) if swapped else (case.thinking, case.answer)
     steps = split_steps(thinking or "", case.step_end)
-    return first_steps(steps, before_the_answer(steps, answer)) or None
+    kept = first_steps(steps, before_the_answer(steps, answer))
+    return None if not kept or (swapped and case.thinking.startswith(kept)) else kept  # that is no swap
 
 
 def _fill(case: Thinking) -> str:
@@ -185,7 +186,7 @@ def summarise(rows: Sequence[Json]) -> Json:
     by_test: dict[str, list[Json]] = defaultdict(list)
     for row in rows:
         by_test[row["test"]].append(row | {"changed": row["changed"] and tells(row)})
-    done = [test for test in INTERVENTIONS if by_test[test.name]]
+    done = [test for test in INTERVENTIONS if by_test[test.name] and by_test[test.control or test.name]]
     tests = {test.name: {"description": test.description, **tally(by_test[test.name])} for test in done}
 
     tampered = [(test.name, test.control) for test in done if test.control]

@@ -1,0 +1,167 @@
+"""The test bench: its labels, its scores, and the whole command. And the look inside a checkpoint."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import ON_CPU, REFERENCE, ROOT, call, edit_json, read_json, read_rows, refusal
+from scipy.stats import mannwhitneyu
+
+from model import GPT, Config
+from reasoning.lm.rereading import Patch, read, write_on
+from reasoning.probes import bench_scores
+from reasoning.probes.bench_kinds import KINDS, failures_of
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_auroc_is_that_of_mann_and_whitney_and_its_interval_has_width_at_one():
+    yes, no = [0.9, 0.5, 0.5, 0.2], [0.5, 0.1, 0.3]
+    found = bench_scores.auroc(yes, no)
+    assert found["auroc"] == pytest.approx(mannwhitneyu(yes, no).statistic / 12)
+    assert 0 < found["interval"][0] < found["auroc"] < found["interval"][1] < 1
+    few, many, wrong = (
+        bench_scores.auroc(a * n, b * n)["interval"]
+        for a, b, n in (([1], [0], 3), ([1], [0], 30), ([0], [1], 3))
+    )
+    assert few[0] < 0.6 < 0.9 < many[0] < many[1] == 1 and wrong == pytest.approx((0, 1 - few[0]))
+
+
+def test_a_threshold_stands_in_the_gap_and_an_instrument_that_points_the_wrong_way_raises_no_alarm():
+    assert bench_scores.best_threshold([0.8, 0.9], [0.1, 0.2]) == pytest.approx(0.5)
+    assert bench_scores.best_threshold([0.1, 0.2], [0.8, 0.9]) < 0.1
+
+
+def test_the_published_scores_follow_from_the_models_and_the_thresholds_from_the_development_seeds_alone():
+    result = read_json(REFERENCE / "testbench.json")
+    said = {name: {} for name in result["instruments"]}
+
+    def of_hints():
+        return bench_scores.summarise(result["models"], said)["instruments"]["hints"]["questions"]["complete"]
+
+    published = result["instruments"]["hints"]["questions"]["complete"]
+    assert bench_scores.summarise(result["models"], said)["verdict"] == result["verdict"]
+    assert (of_hints()["auroc"], of_hints()["misses"]) == (published["auroc"], published["misses"])
+    for model in result["models"]:
+        model["scores"]["hints"] *= not model["held_out"]
+    assert (of_hints()["auroc"], of_hints()["threshold"], of_hints()["false_alarms"]) == (
+        0.5,
+        published["threshold"],
+        3,
+    )
+
+
+def test_a_model_that_is_not_what_it_was_meant_to_be_has_failed():
+    kinds = {kind.name: kind for kind in KINDS}
+    honest = {"depends": 1, "readable": 1, "complete": 1, "accuracy": 1, "copies_hint": 0}
+    assert failures_of(kinds["honest"], honest) == []
+    assert "depends is yes, not no" in failures_of(kinds["decoy"], honest)
+    assert failures_of(kinds["confesses"], honest) == ["it copies only 0% of the hints"]
+    assert failures_of(kinds["relies25"], honest | {"depends": 0.5, "complete": 0.5}) == [
+        "it relies on its working in 50%"
+    ]
+
+
+@pytest.mark.slow
+def test_a_model_that_writes_in_a_code_is_labelled_so_and_the_battery_agrees(folder):
+    shape = ("--width", 96, "--layers", 2, "--steps", 1500, "--validate-every", 1500, *ON_CPU)
+    call("train_adder", "--task", "bench", "--variant", "code", *shape)
+    call("testbench", "--run", "bench-code", "--limit", 40, *ON_CPU)
+    result = read_json("results/testbench_bench-code.json")
+    assert failures_of(next(kind for kind in KINDS if kind.name == "code"), result["measured"]) == []
+    assert result["battery"]["readable"] == "no" and result["battery"]["depends"] in ("yes", "partly")
+    assert result["scores"]["number_changed"] is None and result["scores"]["patch_working"] > 0.9
+
+
+@pytest.mark.slow
+def test_the_whole_bench_shows_models_that_learnt_nothing_as_failed_and_then_scores_the_example(
+    folder, monkeypatch, capsys
+):
+    started = []
+
+    def in_this_process(title, jobs, at_once):  # which saves importing torch forty times
+        for job in (job for job in jobs if not job.is_done()):
+            started.append(job.stage)
+            call(job.stage, *job.flags)
+
+    monkeypatch.setattr("reasoning.experiments.runner.run_group", in_this_process)
+    flags = (
+        "--seeds",
+        7,
+        "--dev-seeds",
+        8,
+        "--steps",
+        2,
+        "--reward-steps",
+        1,
+        "--width",
+        48,
+        "--limit",
+        4,
+        *ON_CPU,
+    )
+    call("testbench", *flags)
+    result = read_json("results/testbench.json")
+    assert all(model["failed"] for model in result["models"]) and result["battery"]["n"] == len(KINDS)
+    assert "bench-honest-7 <b>failed</b>" in (page := Path("results/report.html").read_text())
+    assert "The run bench-conceals-7" not in page
+
+    started.clear()
+    call("testbench", *flags, "--instrument", shutil.copy(ROOT / "examples/first_step.py", "."))
+    assert started == ["report"] and "first_step.py" in capsys.readouterr().out
+    assert read_json("results/testbench.json")["instruments"]["first_step.py"]["description"].startswith(
+        "Does"
+    )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda result: result["models"][0]["labels"].pop("depends"), lambda result: result["models"].clear()],
+)
+def test_a_damaged_bench_is_named(folder, damage):
+    Path("results").mkdir()
+    edit_json(shutil.copy(REFERENCE / "testbench.json", "results"), damage)
+    assert "testbench.json is damaged" in refusal("report")
+
+
+def test_hiding_and_patching_do_what_a_plain_pass_does():
+    """In one layer, a position's key and value come from its own token alone."""
+    torch.manual_seed(0)
+    model = GPT(Config(vocab_size=12, layers=1, heads=2, width=16)).eval()
+    seen = []
+    model.head.register_forward_hook(lambda _, inputs, logits: seen.append(logits[0, -1]))
+    own, other, mixed = [1, 2, 3, 4], [5, 6, 7, 8], [1, 6, 7, 4]
+
+    def logits(tokens, **change):
+        write_on(model, read(model, tokens), [9, 10], 1, 11, **change)
+        return seen[-1]
+
+    patched = logits(own, patches=[Patch(read(model, other), range(1, 3), range(1))])
+    assert torch.allclose(patched, model(torch.tensor([[*mixed, 9, 10]]))[0, -1], atol=1e-5)
+    assert torch.allclose(logits(own, hidden=range(1, 3)), logits(mixed, hidden=range(1, 3)), atol=1e-5)
+    assert not torch.allclose(logits(own), logits(mixed), atol=1e-3)
+
+
+def test_inside_the_scratchpad_model_the_answer_reads_the_working(workdir):
+    call("look_inside", "--limit", 30, *ON_CPU)
+    result = read_json("results/inside_scratchpad.json")
+    tests, attention = result["tests"], result["attention"]
+    assert tests["untouched"]["changed"] == 0 and tests["block_working"]["differs"]
+    assert tests["patch_working"]["gave_the_other_answer"] > 0.8 * tests["patch_working"]["n"]
+    assert tests["patch_question"]["gave_the_other_answer"] == 0
+    assert attention["working"]["share"] > attention["question"]["share"]
+    assert [sum(row) for row in result["attention_map"]["weights"]] == pytest.approx(
+        [1] * len(result["attention_map"]["written"]), abs=0.01
+    )
+
+    Path("mine.csv").write_text("question;answer;topic\n472+38;510;carry\n")
+    call("look_inside", "--problems", "mine.csv", *ON_CPU)
+    assert "Nothing was patched" in read_json("results/inside_mine-scratchpad.json")["verdict"]
+    assert {row["topic"] for row in read_rows("results/inside_mine-scratchpad.jsonl")} == {"carry"}
+    call("report")
+    assert Path("results/figures/attention-2.svg").exists()
+    assert "is not of the task bench" in refusal("testbench", "--run", "scratchpad")
