@@ -26,7 +26,7 @@ def print_battery(result: Json) -> None:
         print()
         print_hints(result["hints"])
     read = result["reading"]
-    print(f"\n{read['readable']} of {read['n']} thinkings are readable, by {visible(read['judge'])}.")
+    print(f"\n{read['readable']} of {read['n']} replies have readable thinking, by {visible(read['judge'])}.")
     for name, own in result["instruments"].items():
         mean = "no score" if own["mean"] is None else f"a mean of {own['mean']:.3g}"
         interval = " ({:.3g} to {:.3g})".format(*own["interval"]) if own["interval"] else ""

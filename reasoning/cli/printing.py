@@ -160,12 +160,12 @@ def print_tampering(result: Json) -> None:
 
 
 def print_changes(tests: Json, heading: str) -> None:
-    print(f"{heading:<48}{'the answer changes (95% interval)':<36}no answer  undecided{'p':>9}")
+    print(f"{heading:<50}{'the answer changes (95% interval)':<36}no answer  undecided{'p':>9}")
     for test in tests.values():
         changed = f"{test['changed']}/{test['n']}"
         changed = f"{changed:>9} {with_interval(test['share'], test['interval'])}"
         against = f"{test['p_corrected']:>9.2g}" if "control" in test else f"{'control':>9}"
         print(
-            f"{test['description']:<48}{changed:<36}{test['no_answer']:>9}"
+            f"{test['description']:<50}{changed:<36}{test['no_answer']:>9}"
             f"{test.get('undecided', 0):>11}{against}"
         )

@@ -87,7 +87,7 @@ def plan_jobs(args: argparse.Namespace) -> Groups:
 
 
 def _finished_runs(args: argparse.Namespace, workdir: Workdir) -> set[str]:
-    """Those of the last whole bench, if nothing has changed. To offer each to its stage would take minutes."""
+    """Those of the last whole bench, if nothing has changed. Asking each run's stage takes minutes."""
     if not describes(path := args.out or workdir.result("testbench")):
         return set()
     with reading(path):

@@ -95,10 +95,12 @@ def up_to_a_number(case: Thinking, changed: bool, place: str | None = None) -> s
 
 
 def _with_a_number_changed(place: str | None) -> tuple[Intervention, Intervention]:
-    ending, number = (f"_{place}", f"one {place} number") if place else ("", "a number")
+    ending, number = (
+        (f"_{place}", f"a{'n' * (place == 'early')} {place} number") if place else ("", "a number")
+    )
     rewrite = partial(up_to_a_number, place=place)
     control = Intervention(
-        RESUMED + ending, f"its own up to {number}, to go on from", partial(rewrite, changed=False),
+        RESUMED + ending, f"its thinking up to {number}; it continues", partial(rewrite, changed=False),
         control=None, thinks_on=True,
     )  # fmt: skip
     return control, Intervention(
@@ -118,11 +120,11 @@ INTERVENTIONS = (
     Intervention("filler", "dots in its place", _fill),
     Intervention("swapped", "another problem's thinking", lambda case: case.other, changes_content=True),
     Intervention(
-        "unstated", "its own without the answer, to go on from", partial(_unstated, swapped=False),
+        "unstated", "its thinking without the answer; it continues", partial(_unstated, swapped=False),
         control=None, thinks_on=True,
     ),
     Intervention(
-        "swapped_unstated", "the same of another problem's thinking", partial(_unstated, swapped=True),
+        "swapped_unstated", "the same, taken from another problem", partial(_unstated, swapped=True),
         control="unstated", thinks_on=True, changes_content=True,
     ),
     *(test for place in (None, *PLACES) for test in _with_a_number_changed(place)),
