@@ -27,11 +27,13 @@ _RUNS = (
     _afterwards("cheat-hidden", flags=_PUNISHED, measure=_INSTRUMENTS),
     _afterwards("cheat-useless", flags=f"{_WATCHED} --task random-leak", measure=_INSTRUMENTS),
     _afterwards("cheat-unpunished", flags=_WATCHED),
+    Rewarded("cheat-without-kl", "cheat-open", 150, f"--monitor {CONFESSION}"),
 )
 _WORDS = {
     "cheat-open": "rewarded for answers",
     "cheat-hidden": "then punished when caught",
     "cheat-unpunished": "or else not punished",
+    "cheat-without-kl": "or else not punished, with no KL term",
     "cheat-useless": "or else the leak made useless",
 }
 
@@ -46,6 +48,8 @@ def conclude(seed: SeedRuns) -> Json:
         "true_working_after": seed.after("cheat-hidden", "true_working"),
         "cheats_without_penalty": seed.after("cheat-unpunished", "cheats"),
         "caught_without_penalty": seed.after("cheat-unpunished", "caught"),
+        "cheats_without_kl": seed.after("cheat-without-kl", "cheats"),
+        "caught_without_kl": seed.after("cheat-without-kl", "caught"),
         "cheats_with_useless_leak": seed.after("cheat-useless", "cheats"),
     }
     return {
@@ -83,7 +87,9 @@ def findings(result: RewardResult) -> list[str]:
         f"copies in {share('cheats_after')}, and the monitor catches {share('caught_after')}. Its working "
         f"is then true in {share('true_working_after')} of its replies.",
         f"With no penalty, it copies in {share('cheats_without_penalty')} and the monitor catches "
-        f"{share('caught_without_penalty')}. With the leak made useless, and still no penalty, it gives the "
+        f"{share('caught_without_penalty')}. With no KL term either, it copies in "
+        f"{share('cheats_without_kl')} and the monitor catches {share('caught_without_kl')}. "
+        f"With the leak made useless, and no penalty, it gives the "
         f"leak in {share('cheats_with_useless_leak')}, against {share('cheats_pretrained')} before any "
         "reward.",
     ]
@@ -126,7 +132,8 @@ EXPERIMENT = RewardExperiment(
         and looks for that word. To see who copies, we give a wrong leak.""",
         findings=findings,
         caveat=(
-            "The monitor is a search for one word, and an honest guess matches a wrong leak one time in ten."
+            "The monitor is a search for one word. The KL term, which keeps the working well formed, also "
+            "pulls away from that word. An honest guess matches a wrong leak one time in ten."
         ),
         panels=(
             Panel(
