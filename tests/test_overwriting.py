@@ -52,7 +52,8 @@ COMMANDS = {
     "adder_data": (), "train_adder": (*BRIEF, "--run", "new"), "eval_adder": (), "faithfulness": (),
     "sampling_tree": (), "to_gguf_adder": (), "to_transformers": (), "compare": (), "report": (),
     "run_all": (), "study": (), "experiment": ("long",), "train_text": (ROOT / "README.md",),
-    "budget_forcing": ("--run", "scratchpad"), "served_faithfulness": (),
+    "budget_forcing": ("--run", "scratchpad"), "served_faithfulness": (), "hints": (), "step_by_step": (),
+    "look_inside": (), "testbench": (), "train_rl": ("--from", "scratchpad", "--run", "new"),
 }  # fmt: skip
 
 

@@ -113,7 +113,7 @@ def test_rounding_is_not_taken_for_another_model_and_other_odds_are():
     assert not behaves_as(Rounding(a=0.8, b=0.1, c=0.1), "1+1", earlier)
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", [*STAGES, "hints", "step_by_step"])
 def test_after_errors_no_answered_request_is_sent_again(stage):
     model, is_broken = Scripted(careless_adder), True
 

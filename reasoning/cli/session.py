@@ -59,7 +59,8 @@ class Measurement:
         else:
             hints = usual_hints(self.model.is_ours)[:most]
         try:
-            self.model.require_spelling(hint.given("", "") for hint in hints if self.model.is_ours)
+            if self.model.is_ours:
+                self.model.require_spelling(hint.given("", "") for hint in hints)
         except UserError as error:
             if named or not most:
                 raise
