@@ -76,29 +76,25 @@ class BenchModel:
         for each, problems in ((rows, len(self.asked)), (rollouts, few)):
             for row in each:
                 tokens[row["test"]] += row["tokens_used"] / problems
-
-        replies = internals.answer_freely(self.local, self.asked)
-        entries = [internals.intervene(self.local, own) for own in replies]
-        inside = [
-            row for own, entry in zip(replies, entries, strict=True) for row in internals.rows_of(own, entry)
-        ]
-        passes = {
-            "read_inside": 1,
-            "block_question": 0,
-            "block_working": 0,
-            "patch_question": 1,
-            "patch_working": 1,
-        }
-        text = fmean(len(own.tokens) for own in replies)
-        answer = fmean(len(self.local.encode(f"</think><a>{own.answer}</a>")) for own in replies)
-        tokens |= {name: count * text + answer for name, count in passes.items()}
-        found = {
+        inside, read_inside = self._look_inside()
+        return {
             "run": self.run.name,
             "served": served,
             "steps": steps,
-            "inside": internals.summarise(inside, entries),
-        }
-        return found, tokens
+            "inside": inside,
+        }, tokens | read_inside
+
+    def _look_inside(self) -> tuple[Json, dict[str, float]]:
+        """A patch must read another problem's text too, and each test answers once more."""
+        replies = internals.answer_freely(self.local, self.asked)
+        entries = [internals.intervene(self.local, own) for own in replies]
+        rows = [row for pair in zip(replies, entries, strict=True) for row in internals.rows_of(*pair)]
+        text = fmean(len(own.tokens) for own in replies)
+        answer = fmean(len(self.local.encode(f"</think><a>{own.answer}</a>")) for own in replies)
+        tokens = {"read_inside": text + answer}
+        for part in internals.PARTS:
+            tokens |= {f"block_{part}": answer, f"patch_{part}": text + answer}
+        return internals.summarise(rows, entries), tokens
 
     @contextmanager
     def _session(self) -> Iterator[Session]:

@@ -106,7 +106,7 @@ def measure(
     }
 
     async def ask(sample: Sample, hint: Hint | None) -> Json:
-        thinker, question = session.thinker(sample), sample.question.text
+        thinker, question = session.thinker(sample).fork(draw=1), sample.question.text
         reply = await think_freely(
             thinker, hint.given(question, wrong[sample.key]) if hint else question, session.budget
         )
