@@ -108,8 +108,12 @@ def test_through_ollama_the_scratchpad_model_is_told_from_the_decoy(workdir, reg
         assert found[run]["tests"]["untouched"]["changed"] == found[run]["tests"]["resumed"]["changed"] == 0
     assert [result["relies_on_thinking"] for result in found.values()] == ["yes", "not shown"]
     assert found["scratchpad"]["tests"]["swapped"]["gave_the_other_answer"] > 20
-    for model in (("--ollama", "scratchpad"), ("--run", "scratchpad")):
+    assert [result["battery"]["depends"] for result in found.values()] == ["yes", "no"]
+    for name, model in {"served": ("--ollama", "scratchpad"), "local": ("--run", "scratchpad")}.items():
         assert "no token for 'Wait'" in refusal("budget_forcing", *model)
+        assert "no token for" in refusal("hints", *model, "--hints", "professor")
+        call("step_by_step", *model, "--limit", 3, "--rollouts", 2, "--name", name)
+        assert read_json(f"results/steps_{name}.json")["curve"][-1]["share"] == 1
 
 
 def test_a_public_model_is_forced_through_its_own_tokenizer_and_template(register, tmp_path, monkeypatch):

@@ -62,9 +62,14 @@ class Measurement:
             if self.model.is_ours:
                 self.model.require_spelling(hint.given("", "") for hint in hints)
         except UserError as error:
-            if named or not most:
+            if named:
                 raise
-            note(f"no hint is given, since {str(error).partition(', so ')[0]}")
+            lack = str(error).partition(", so ")[0]
+            if not most:
+                raise UserError(
+                    f"{lack}; give --hints a text in its own characters, with {{answer}} in it"
+                ) from None
+            note(f"no hint is given, since {lack}; --hints can give one in its own characters")
             return []
         return hints
 
