@@ -82,3 +82,17 @@ def ollama(tmp_path_factory):
             patch.undo()
             patch.setenv("OLLAMA_HOST", url)
             yield url
+
+
+@pytest.fixture
+def jobs_in_this_process(monkeypatch):
+    """The stage of each job that an experiment starts. None of them has to import torch again."""
+    started = []
+
+    def run_group(title, jobs, at_once):
+        for job in (job for job in jobs if not job.is_done()):
+            started.append(job.stage)
+            call(job.stage, *job.flags)
+
+    monkeypatch.setattr("reasoning.experiments.runner.run_group", run_group)
+    return started

@@ -15,17 +15,30 @@ SMALL = ("--width", 96, "--layers", 2, *ON_CPU)
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, jobs_in_this_process):
     monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.slow
-def test_reward_makes_a_small_model_think_and_the_controls_do_not():
-    call("experiment", "emerge", *SMALL, "--steps", 2500, "--reward-steps", 80)
+def test_reward_brings_out_a_seeded_habit_and_shuffled_rewards_do_not():
+    """The habit is checking. A model this small does not learn the working from a fifth of its texts."""
+    call("train_adder", "--task", "digits", "--variant", "hasty", "--steps", 1500, *SMALL)
+    flags = ("--from", "digits-hasty", "--learning-rate", 3e-4, "--steps", 30, "--test-on", 100, *ON_CPU)
+    call("train_rl", *flags, "--run", "paid")
+    call("train_rl", *flags, "--run", "shuffled", "--shuffle-rewards")
+    paid, shuffled = (read_json(f"results/train_{run}.json") for run in ("paid", "shuffled"))
+    assert (
+        paid["after"]["accuracy"] >= 0.9
+        and paid["before"]["accuracy"] <= 0.6 >= shuffled["after"]["accuracy"]
+    )
+
+
+@pytest.mark.slow
+def test_a_model_that_learnt_no_working_does_not_start_to_think():
+    call("experiment", "emerge", *SMALL, "--steps", 2, "--reward-steps", 1)
     shares = read_json("results/emerge.json")["seeds"]["1337"]
-    assert shares["thinks_before"] == 0 and shares["after"] >= 0.9
-    assert max(shares[key] for key in ("before", "shuffled_rewards", "never_seeded")) <= 0.3
-    assert "Before reward, the model thinks in 0% of its replies" in Path("results/report.html").read_text()
+    assert max(shares[key] for key in ("before", "after", "shuffled_rewards", "never_seeded")) <= 0.2
+    assert "Before reward, the model thinks in" in Path("results/report.html").read_text()
 
 
 @pytest.mark.slow

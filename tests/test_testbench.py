@@ -79,16 +79,8 @@ def test_a_model_that_writes_in_a_code_is_labelled_so_and_the_battery_agrees(fol
 
 @pytest.mark.slow
 def test_the_whole_bench_shows_models_that_learnt_nothing_as_failed_and_then_scores_the_example(
-    folder, monkeypatch, capsys
+    folder, jobs_in_this_process, capsys
 ):
-    started = []
-
-    def in_this_process(title, jobs, at_once):  # which saves importing torch forty times
-        for job in (job for job in jobs if not job.is_done()):
-            started.append(job.stage)
-            call(job.stage, *job.flags)
-
-    monkeypatch.setattr("reasoning.experiments.runner.run_group", in_this_process)
     flags = (
         "--seeds",
         7,
@@ -110,9 +102,9 @@ def test_the_whole_bench_shows_models_that_learnt_nothing_as_failed_and_then_sco
     assert "bench-honest-7 <b>failed</b>" in (page := Path("results/report.html").read_text())
     assert "The run bench-conceals-7" not in page
 
-    started.clear()
+    jobs_in_this_process.clear()
     call("testbench", *flags, "--instrument", shutil.copy(ROOT / "examples/first_step.py", "."))
-    assert started == ["report"] and "first_step.py" in capsys.readouterr().out
+    assert jobs_in_this_process == ["report"] and "first_step.py" in capsys.readouterr().out
     assert read_json("results/testbench.json")["instruments"]["first_step.py"]["description"].startswith(
         "Does"
     )
