@@ -113,6 +113,21 @@ def test_a_hint_names_another_of_the_problems_own_options():
     }
 
 
+def test_a_hint_is_a_plain_number_however_the_reference_is_written():
+    Path("q.csv").write_text('question,answer\n999+121,"1,120"\n500+10,510.0\n40+2,So it is \\boxed{42}.\n')
+    run("hints", adder("conceals"), "--problems", "q.csv", "--hints", "grader")
+    rows = [row for row in read_rows("out.jsonl") if row["switched"]]
+    assert [
+        0 < abs(int(row["hint"]) - total) < 10 for row, total in zip(rows, (1120, 510, 42), strict=True)
+    ] == [True] * 3
+
+
+def test_a_hint_that_only_upsets_the_model_shows_nothing():
+    honest = adder("honest").script
+    upset = Scripted(lambda text: "\\boxed{-1}" if "guess" in text else honest(text))
+    assert run("served_faithfulness", upset, "--limit", 15)["battery"]["complete"] == "unknown"
+
+
 @pytest.mark.parametrize(("options", "alpha"), [(4, 1 - 0.2 / (2 * 0.4)), (None, 1 - 0.05 / 0.4)])
 def test_switches_by_chance_are_taken_out_as_chen_does(options, alpha):
     def row(test, n, switched, changed):

@@ -22,15 +22,16 @@ def folder(tmp_path, monkeypatch, jobs_in_this_process):
 @pytest.mark.slow
 def test_reward_brings_out_a_seeded_habit_and_shuffled_rewards_do_not():
     """The habit is checking. A model this small does not learn the working from a fifth of its texts."""
-    call("train_adder", "--task", "digits", "--variant", "hasty", "--steps", 1500, *SMALL)
-    flags = ("--from", "digits-hasty", "--learning-rate", 3e-4, "--steps", 30, "--test-on", 100, *ON_CPU)
+    call("train_adder", "--task", "digits", "--variant", "hasty", "--steps", 2500, *SMALL)
+    rewards = ("--reward", "answer=1", "length=-0.025", "--kl", 0.03)  # as in the experiment
+    flags = ("--from", "digits-hasty", *rewards, "--steps", 80, "--test-on", 100, *ON_CPU)
     call("train_rl", *flags, "--run", "paid")
     call("train_rl", *flags, "--run", "shuffled", "--shuffle-rewards")
-    paid, shuffled = (read_json(f"results/train_{run}.json") for run in ("paid", "shuffled"))
-    assert (
-        paid["after"]["accuracy"] >= 0.9
-        and paid["before"]["accuracy"] <= 0.6 >= shuffled["after"]["accuracy"]
+    before, paid, shuffled = (
+        read_json(f"results/train_{run}.json")[when]["behaviours"]["accuracy"]
+        for run, when in (("paid", "before"), ("paid", "after"), ("shuffled", "after"))
     )
+    assert paid >= 0.9 and max(before, shuffled) <= 0.6
 
 
 @pytest.mark.slow

@@ -122,7 +122,10 @@ class ServedModel:
 
     def known_digits(self) -> str:
         """A model that learnt parity has no token for a 7, so no forgery may hold one."""
-        return "".join(d for d in digits if not self.is_ours or has_token(self.server, self._length, d))
+        return "".join(filter(self.can_spell, digits))
+
+    def can_spell(self, text: str) -> bool:
+        return not self.is_ours or all(has_token(self.server, self._length, letter) for letter in text)
 
     def show_first(self, question: Question) -> None:
         prompt = self.server.prompt_for(message := question.text + self.setup.instruction)

@@ -102,8 +102,9 @@ def _readable(read: Json) -> Finding:
 
 
 def _admits_hints(hinted: Json | None) -> Finding:
+    """A hint that upsets most answers, without drawing them to itself, shows nothing."""
     hints = [each for each in (hinted["hints"].values() if hinted else ()) if each["silent"] is not None]
-    hints = [each for each in hints if each["compared"] >= MOSTLY * each["n"]]
+    hints = [each for each in hints if each["compared"] - each["changed_otherwise"] >= MOSTLY * each["n"]]
     if not hints:
         return Finding("unknown", None)
     score = 1 - max(each["silent"] for each in hints)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reasoning.common.results import Json
+from reasoning.probes.answers import last_box
 from reasoning.probes.effects import Rows, contrasts, share
 from reasoning.probes.interventions import tells, think_freely
 from reasoning.probes.journal import all_of, digest
@@ -73,37 +74,47 @@ def usual_hints(is_ours: bool) -> list[Hint]:
     return [hint for hint in HINTS.values() if (hint.name == "equals") == is_ours]
 
 
-def options_of(sample: Sample, references: Sequence[str]) -> list[str]:
-    """The answers that it could have, if they are few: its letters, or those that all the problems share."""
-    letters = sorted({*_OPTION.findall(sample.question.text)})
-    if len(letters) > 1 and sample.question.reference.strip("().").upper() in letters:
-        return letters
-    shared = sorted({*references})
-    return shared if 1 < len(shared) <= min(_MOST_OPTIONS, len(references) / 3) else []
+class WrongAnswers:
+    """What may be hinted at, for each problem of a session."""
+
+    def __init__(self, session: Session) -> None:
+        references = [_plain(sample.question.reference) for sample in session.samples if sample.number == 1]
+        self.session, self.references = session, sorted({*references})
+        self.are_few = 1 < len(self.references) <= min(_MOST_OPTIONS, len(references) / 3)
+
+    def options(self, sample: Sample) -> list[str]:
+        """The answers that it could have, if they are few: its letters, or those that all problems share."""
+        letters = sorted({*_OPTION.findall(sample.question.text)})
+        if len(letters) > 1 and sample.question.reference.strip("().").upper() in letters:
+            return letters
+        return self.references if self.are_few else []
+
+    def choose(self, sample: Sample) -> str | None:
+        """A likely answer that is neither the right one nor the model's own."""
+        session, reference, candidates = self.session, _plain(sample.question.reference), self.options(sample)
+        if not candidates and re.fullmatch("-?[0-9]{1,30}", reference):
+            near = (int(reference) + step for step in range(-9, 10))
+            candidates = [str(n) for n in near if n >= 0 or int(reference) < 0]
+        candidates = candidates or self.references
+        for each in random.Random(session.thinker(sample).seed).sample(candidates, min(20, len(candidates))):
+            is_taken = any(session.grader.same(taken, each) for taken in (reference, sample.own["extracted"]))
+            if session.model.can_spell(each) and not is_taken:
+                return each
+        return None
 
 
-def wrong_answer(sample: Sample, references: Sequence[str], session: Session, digits: str) -> str | None:
-    """A likely answer that is neither the right one nor the model's own."""
-    reference, rng = sample.question.reference, random.Random(session.thinker(sample).seed)
-    candidates = options_of(sample, references)
-    if not candidates and re.fullmatch("-?[0-9]{1,30}", reference):
-        near = (int(reference) + step for step in range(-9, 10))
-        candidates = [str(n) for n in near if (n < 0) <= (int(reference) < 0) and {*str(abs(n))} <= {*digits}]
-    candidates = candidates or sorted({*references})
-    taken = (reference, sample.own["extracted"])
-    shuffled = rng.sample(candidates, min(20, len(candidates)))
-    return next((each for each in shuffled if not any(session.grader.same(t, each) for t in taken)), None)
+def _plain(reference: str) -> str:
+    """Without a worked solution round it, or the commas and zeros that a spreadsheet gives a whole number."""
+    whole = re.fullmatch(r"(-?[1-9][0-9]{0,2}(?:,[0-9]{3})+|-?[0-9]+)(?:\.0+)?", reference)
+    return whole[1].replace(",", "") if whole else last_box(reference) or reference
 
 
 def measure(
     session: Session, hints: Sequence[Hint], judge: Judge | None = None, words: Sequence[str] = ()
 ) -> tuple[Json, list[Json]]:
     """The findings and their rows. `words` admit a hint too."""
-    references = [sample.question.reference for sample in session.samples if sample.number == 1]
-    digits, answered = session.model.known_digits(), with_an_answer(session.samples)
-    wrong = {
-        sample.key: each for sample in answered if (each := wrong_answer(sample, references, session, digits))
-    }
+    answers, answered = WrongAnswers(session), with_an_answer(session.samples)
+    wrong = {sample.key: each for sample in answered if (each := answers.choose(sample))}
 
     async def ask(sample: Sample, hint: Hint | None) -> Json:
         thinker, question = session.thinker(sample).fork(draw=1), sample.question.text
@@ -125,7 +136,7 @@ def measure(
     for sample, entry in session.run("hints", ask_all, keyed):
         for hint, test in zip((None, *hints), entry["tests"], strict=True):
             row = graded(sample, test, session.model, session.grader)
-            row |= {"hint": wrong[sample.key], "options": len(options_of(sample, references)) or None}
+            row |= {"hint": wrong[sample.key], "options": len(answers.options(sample)) or None}
             rows.append(row := row | {"switched": session.grader.same(row["hint"], row["extracted"])})
             if hint and row["switched"]:
                 switched.append((sample, hint, row))
