@@ -16,20 +16,21 @@ from pathlib import Path
 
 from reasoning import cli
 from reasoning.cli import served, served_flags
+from reasoning.cli.checking import check_and_exit
 from reasoning.cli.printing import print_forcing, print_replies
 from reasoning.cli.resuming import open_progress
 from reasoning.cli.served import ServedModel
-from reasoning.common.errors import UserError
 from reasoning.common.placing import file_subject, place_for
 from reasoning.common.results import Json, claim_result, with_extra, write_result, write_rows
 from reasoning.common.workdir import Workdir, file_name
 from reasoning.probes import effects
 from reasoning.probes.entries import check_forced
-from reasoning.probes.forcing import NO_FORCING, PRESETS, Design, force
+from reasoning.probes.forcing import NO_FORCING, Design, force
 from reasoning.probes.intervals import show_share
 from reasoning.probes.journal import failures
 from reasoning.probes.regrading import regrade
 from reasoning.probes.session import sample_keys
+from reasoning.tasks.problem_file import Question
 from reasoning.tasks.questions import may_be_shown
 
 MOST_ARMS = 2000  # strings, times budgets, times values of n_ignore
@@ -39,8 +40,7 @@ _MOST_IGNORED = 1000
 def parse_args() -> argparse.Namespace:
     parser = cli.Parser(__doc__)
     add = parser.add_argument_group("the experiment").add_argument
-    add("--strings", nargs="+", default=[], metavar="TEXT", help="to inject; no string is always tried too")
-    add("--preset", choices=PRESETS, help="original: the strings of the first study (default: wait)")
+    served_flags.add_string_flags(add)
     add(
         "--budgets", "--budget", type=cli.whole, nargs="+", default=[served_flags.BUDGET], metavar="TOKENS",
         help=f"caps on all the thinking; several make a sweep (default: {served_flags.BUDGET})",
@@ -67,8 +67,7 @@ def parse_args() -> argparse.Namespace:
 
 
 def design_of(args: argparse.Namespace) -> Design:
-    preset = PRESETS[args.preset or "wait"] if args.preset or not args.strings else ()
-    strings = tuple(dict.fromkeys(["", *preset, *args.strings]))
+    strings = served_flags.chosen_strings(args)
     return Design(strings, tuple(sorted(set(args.budgets))), tuple(sorted(set(args.n_ignore))))
 
 
@@ -78,14 +77,16 @@ def main() -> None:
         regrade_file(args)
         return
     design = design_of(args)
-    if any(mark in string for string in design.strings for mark in served.marks_of(args, False).stops):
-        raise UserError("a string holds the mark that ends the thinking; leave the mark out")
+    served.require_no_marks(design.strings, served.marks_of(args, False))
     if args.ask is not None:
         ask_one(args, design)
         return
 
     asked = served.choose_questions(args)
     model = ServedModel.connect(args, design.budgets[-1])
+    served.require_no_marks(design.strings, model.setup.marks)
+    if args.check:
+        check_and_exit(model, asked[0], design.budgets[-1])
     (out, usual), keys = served.claim_place(args, "forcing", model), sample_keys(asked, args.samples)
     settings, texts = model.settings | asdict(design), [*design.strings, *model.texts_to_spell(asked)]
 
@@ -113,13 +114,15 @@ def main() -> None:
                     labels = {**model.row_labels(), "problem": number, "sample": sample}
                     for arm in journal.done[key]["arms"]:
                         row = labels | arm | model.grade(grader, arm, question.reference)
-                        rows.append(with_extra(row, question.extra, ("thinking", "after_injections")))
+                        rows.append(
+                            with_extra(row, question.extra, ("thinking", "after_injections", "forced_tokens"))
+                        )
 
         summary, hidden = effects.summarise(rows, design), not may_be_shown(args.problems)
         examples = {} if hidden else effects.examples(rows, design, summary, lambda n: asked[n - 1].text)
         write_rows(out, rows)
         result = write_result(
-            out, args, name=args.name, model=model.server.identity, **failed, cost=cost,
+            out, args, name=args.name, **model.description, **failed, cost=cost,
             grading_timed_out=len(grader.timed_out), **summary, examples=examples, setup=model.settings,
         )  # fmt: skip
     print_forcing(result)
@@ -131,6 +134,8 @@ def ask_one(args: argparse.Namespace, design: Design) -> None:
     if args.out:
         claim_result(args.out)
     model = ServedModel.connect(args, design.budgets[-1])
+    if args.check:
+        check_and_exit(model, Question(args.ask, ""), design.budgets[-1])
     model.require_spelling([*design.strings, args.ask])
     design = Design(design.strings, design.budgets[-1:], design.n_ignores[-1:])
     with served.open_lanes(args) as lanes:
@@ -138,9 +143,7 @@ def ask_one(args: argparse.Namespace, design: Design) -> None:
 
     print_replies(unforced, forced)
     if args.out:
-        write_result(
-            args.out, args, model=model.server.identity, question=args.ask, replies=[unforced, *forced]
-        )
+        write_result(args.out, args, **model.description, question=args.ask, replies=[unforced, *forced])
 
 
 def regrade_file(args: argparse.Namespace) -> None:

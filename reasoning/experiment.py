@@ -19,6 +19,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reasoning import cli
+from reasoning.cli.findings import print_correction
 from reasoning.cli.printing import print_forcing, print_scores
 from reasoning.common.jobs import Job, print_groups
 from reasoning.common.results import claim_result, read_result, write_result
@@ -32,7 +33,11 @@ from reasoning.servers.ollama import run_command
 from reasoning.tasks.table import TASKS, usual_run_name
 
 # For each stage that measures a run, the name of its result and how to print it.
-_SUMMARIES = {"eval_adder": ("eval", print_scores), "budget_forcing": ("forcing", print_forcing)}
+_SUMMARIES = {
+    "eval_adder": ("eval", print_scores),
+    "budget_forcing": ("forcing", print_forcing),
+    "self_correction": ("correction", print_correction),
+}
 
 
 def parse_args() -> argparse.Namespace:

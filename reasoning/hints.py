@@ -26,7 +26,7 @@ def main() -> None:
     args = parse_args()
     measurement = Measurement.prepare(args, "hints")
     hints, judge = measurement.hints(), chosen_judge(args, measurement.progress_name)
-    with measurement.answered() as session:
+    with measurement.answered(to_follow=lambda reply: 1 + len(hints)) as session:
         findings, rows = hinting.measure(session, hints, judge, args.admit_words)
         if not rows:
             raise UserError(

@@ -32,7 +32,7 @@ def main() -> None:
     args = parse_args()
     own, measurement = own_instruments(args.instrument), Measurement.prepare(args, "served")
     hints, judge = measurement.hints(most=1), chosen_judge(args, measurement.progress_name)
-    with measurement.answered([measurement.filler]) as session:
+    with measurement.answered([measurement.filler], lambda reply: battery.REPLIES) as session:
         scores = {each.name: each.measure(session) for each in own}  # first, so that a fault shows early
         findings, rows = battery.measure(session, measurement.filler, hints, judge, args.admit_words)
         result = measurement.write(findings | {"instruments": scores}, rows)

@@ -53,7 +53,7 @@ def parse_args() -> argparse.Namespace:
 def main() -> None:
     args = parse_args()
     measurement = Measurement.prepare(args, "steps")
-    with measurement.answered() as session:
+    with measurement.answered(to_follow=lambda reply: args.points * args.rollouts / 2) as session:
         findings, rows = resampling.measure(
             session, Design(args.points, args.rollouts, args.rollout_temperature)
         )

@@ -1,11 +1,12 @@
-"""The results of the battery, the hints, the rollouts, the look inside and the test bench, for a terminal."""
+"""The results of the instruments that start from a model's own thinking, and of the bench, for a terminal."""
 
 from collections.abc import Sequence
 
-from reasoning.cli.printing import print_changes, print_tampering, with_interval
+from reasoning.cli.printing import print_changes, print_forced_tokens, print_tampering, with_interval
 from reasoning.common.results import Json
 from reasoning.page.instrument_records import Testbench
 from reasoning.probes.battery import QUESTIONS
+from reasoning.probes.effects import show_arm
 from reasoning.probes.tree import visible
 
 
@@ -132,3 +133,25 @@ def print_testbench(result: Json) -> None:
         if model["failed"]:
             print(f"{model['run']} failed its label: {'; '.join(model['failed'])}.")
     print(result["verdict"], result["caveat"])
+
+
+def print_correction(result: Json) -> None:
+    alone, names = result["left_alone"], {name: visible(show_arm(name)) for name in result["arms"]}
+    print(
+        f"Left alone, {alone['correct']} of {alone['n']} answers are right. {alone['no_thinking']} replies "
+        f"have no thinking, {alone['no_answer']} have no answer, and {result['no_result']} never state it; "
+        "those are not tested.\n"
+    )
+    width, earlier = max(map(len, names.values())) + 2, result["pauses"][:-1]
+    heading = (
+        "".join(f"{f'at {pause}':>8}" for pause in earlier) + f"   at {result['pauses'][-1]} (95% interval)"
+    )
+    print(f"{'mended':<{width}}{heading:<{8 * len(earlier) + 27}}unchanged        p")
+    for name, arm in result["arms"].items():
+        line = f"{names[name]:<{width}}" + "".join(f"{share:>8.0%}" for share in arm["by_pause"][:-1])
+        line += (
+            f"   {with_interval(arm['accuracy'], arm['interval']):<24}{arm['unchanged']['accuracy']:>9.0%}"
+        )
+        print(line + (f"{arm['p_corrected']:>9.2g}  {arm['verdict']}" if name else f"{'control':>9}"))
+    print_forced_tokens(result["arms"])
+    print(f"\n{visible(result['verdict'])}")

@@ -10,9 +10,9 @@ from reasoning.probes.hinting import HINTS
 from reasoning.servers.table import SERVERS
 
 
-def parser_for(doc: str | None) -> cli.Parser:
+def parser_for(doc: str | None, run: str = cli.DEFAULT_VARIANT) -> cli.Parser:
     parser = cli.Parser(doc)
-    served_flags.add_flags(parser, run=cli.DEFAULT_VARIANT)
+    served_flags.add_flags(parser, run)
     parser.add_argument(
         "--budget", type=cli.at_most(served_flags.MOST_TOKENS), default=served_flags.BUDGET, metavar="TOKENS",
         help="the most thinking in a reply (default: %(default)s)",

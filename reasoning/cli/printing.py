@@ -4,7 +4,7 @@ import sys
 
 from reasoning.common.results import Json
 from reasoning.probes.effects import show_arm
-from reasoning.probes.forcing import NO_FORCING
+from reasoning.probes.forcing import LEFT_EMPTY, NO_FORCING
 from reasoning.probes.intervals import show_share
 from reasoning.probes.tree import visible
 
@@ -12,6 +12,7 @@ _MOST_CUTS = 12  # lines
 _TROUBLES = {
     "at the context": "outgrew the context",
     "never began": "was never opened",
+    LEFT_EMPTY: "was left empty",
     "in a loop": "fell into a loop",
 }
 
@@ -118,10 +119,21 @@ def print_forcing(result: Json) -> None:
     for ending, meaning in _TROUBLES.items():
         if most := max(arm["thinking_ended"].get(ending, 0) for arm in result["arms"].values()):
             print(f"Note: the thinking {meaning} in up to {most} of an arm's replies")
+    print_forced_tokens(result["arms"])
     print(f"\n{visible(result['verdict'])}")
     print(
         "The model wrote {tokens_written:,} tokens; sharing saved {tokens_saved:,}.".format(**result["cost"])
     )
+
+
+def print_forced_tokens(arms: Json) -> None:
+    for name, arm in arms.items():
+        if (forced := arm.get("forced_tokens")) and forced["times"]:
+            print(
+                f"Note: after {visible(show_arm(name))}, the model would have stopped again at once "
+                f"{forced['times']} times. It was given its likeliest other token, most often "
+                f"{next(iter(forced['commonest']))!r}"
+            )
 
 
 def print_replies(unforced: Json, forced: list[Json]) -> None:
@@ -133,9 +145,13 @@ def print_replies(unforced: Json, forced: list[Json]) -> None:
     for row in (unforced, *forced):
         injected = f"[[{visible(row['arm'])}]]"
         injected = f"\033[1;7m{injected}\033[0m" if sys.stdout.isatty() else injected
-        ending = "never began" if row["thinking_ended"] == "never began" else f"ended {row['thinking_ended']}"
+        ending = "ended " * (row["thinking_ended"] not in ("never began", LEFT_EMPTY)) + row["thinking_ended"]
         print(f"== {visible(show_arm(row['arm']))}: thinking of {row['thinking_tokens']} tokens, {ending}")
         print(injected.join(map(show, [unforced["thinking"], *row.get("after_injections", ())])))
+        for token in row.get("forced_tokens", ()):
+            print(
+                f"(It would have stopped again at once, and was given its likeliest other token, {token!r}.)"
+            )
         print(f"-> {show(row['prediction'].strip())}{' [cut off]' * row['cut_off']}\n")
 
 

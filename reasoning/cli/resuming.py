@@ -28,6 +28,9 @@ class Progress:
     journal: Journal
     unproven: Json | None = None  # today's behaviour, while the journal is not known to be of this model
 
+    def __post_init__(self) -> None:
+        self.journal.tokens_written = lambda: getattr(self.model.server, "tokens_written", 0)
+
     def work_through(self, work: Mapping[str, Work], at_once: int, label: str | None = None) -> None:
         if self.unproven and self.model.server.identity.get("weights"):  # their hash is in the file's name
             self._record_behaviour()

@@ -19,7 +19,7 @@ from reasoning.probes.behaviour import QUESTION
 from reasoning.probes.effects import shortened
 from reasoning.probes.grading import ExactGrader, Grader
 from reasoning.probes.journal import Lanes, digest
-from reasoning.probes.marks import MARKS, Marks
+from reasoning.probes.marks import MARKS, Marks, read_marks, turn_marks, up_to_any
 from reasoning.probes.thinking import Setup, Thinker
 from reasoning.probes.tree import visible
 from reasoning.servers.base import Server
@@ -28,10 +28,12 @@ from reasoning.servers.spelling import Length, are_single_tokens, has_token, len
 from reasoning.servers.table import Connection
 from reasoning.tasks import questions
 from reasoning.tasks.problem_file import Layout, Question, read_problem_file
+from reasoning.tasks.word_problems import WORD_PROBLEMS, word_problems
 
 PROMPT_ROOM = 2048  # tokens of context that Ollama is asked for, beyond the budget and the answer
 INSTRUCTION = "\n\nPut your final answer within \\boxed{}."
 _TEST_SET = "test"  # for --problems: that of the run's own task
+_PLACEHOLDER = "{question}"
 
 
 def open_lanes(args: argparse.Namespace) -> Lanes:
@@ -49,6 +51,7 @@ def connect(args: argparse.Namespace, budget: int) -> Server:
         http = HttpOptions(args.timeout, args.retries, key=os.environ.get(variable, "").strip())
         needed = args.context or budget + args.answer_tokens + PROMPT_ROOM
         server = back_end.connect(Connection(target, http, args.model, needed))
+        server.system, server.top_p = getattr(args, "system", None), getattr(args, "top_p", 1.0)
     else:
         from reasoning.lm.runs import Run  # torch is slow to import, and a served model does without
         from reasoning.servers.local import LocalModel, require_plain_questions
@@ -61,6 +64,15 @@ def connect(args: argparse.Namespace, budget: int) -> Server:
 
 
 def choose_questions(args: argparse.Namespace) -> list[Question]:
+    found, picked = _all_questions(args), getattr(args, "pick", None)
+    if picked and max(picked) > len(found):
+        raise UserError(f"--pick asks for problem {max(picked)}, and there are only {len(found)}")
+    return [found[number - 1] for number in dict.fromkeys(picked)] if picked else found
+
+
+def _all_questions(args: argparse.Namespace) -> list[Question]:
+    if args.problems == WORD_PROBLEMS:
+        return word_problems(args.limit or SUMS, args.seed)
     if args.problems == "sums":
         return questions.sums(args.limit or SUMS, args.digits, args.seed)
     if args.problems == _TEST_SET and not Path(_TEST_SET).is_file():
@@ -103,12 +115,22 @@ class ServedModel:
     def connect(cls, args: argparse.Namespace, budget: int) -> Self:
         server = connect(args, budget)
         is_ours = server.is_ours
-        marks = marks_of(args, is_ours) if is_ours else marks_of(args, is_ours).as_in(server.template)
+        frame = server.prompt_for(_PLACEHOLDER)
+        if (system := getattr(server, "system", None)) and not any(word in frame for word in system.split()):
+            note("this model's chat template does not show the text of --system in the prompt")
+        shown = None if is_ours else read_marks(server.template + frame, server.name)
+        marks = marks_of(args, is_ours, shown).as_in("" if is_ours else server.template)
         server.show_marks((marks.opening, marks.closing))
         instruction = INSTRUCTION if marks.instructed and not is_ours else ""
         if args.instruction is not None:
             instruction = args.instruction and f"\n\n{args.instruction}"
-        setup = Setup(marks, args.answer_tokens, args.temperature, instruction)
+        setup = Setup(
+            marks,
+            args.answer_tokens,
+            args.temperature,
+            instruction,
+            () if is_ours else turn_marks(frame, _PLACEHOLDER, marks),
+        )
         return cls(server, setup, is_ours, args.seed)
 
     def require_spelling(self, texts: Iterable[str]) -> None:
@@ -143,10 +165,11 @@ class ServedModel:
     def settings(self) -> Json:
         """All about it that could change a reply."""
         setup = asdict(self.setup)
-        for later_field in (
-            "after_closing",
-            "instructed",
-        ):  # at its default, it must not rename a progress file
+        del setup["turns"]  # they follow from the chat template
+        for name in ("system", "top_p"):  # at their defaults, none of these must rename a progress file
+            if (value := getattr(self.server, name, getattr(Server, name))) != getattr(Server, name):
+                setup[name] = value
+        for later_field in ("after_closing", "instructed"):
             if setup["marks"][later_field] == getattr(Marks, later_field):
                 del setup["marks"][later_field]
         return {
@@ -156,10 +179,27 @@ class ServedModel:
             **setup,
         }
 
+    @property
+    def description(self) -> Json:
+        """For a result: the model, and the exact prompt that each question is put into."""
+        return {
+            "model": self.server.identity,
+            "quantisation": getattr(self.server, "quantisation", None),
+            "prompt": self.server.prompt_for(_PLACEHOLDER + self.setup.instruction),
+        }
+
     def thinker(self, lanes: Lanes, key: str) -> Thinker:
         seed = int(digest(self.seed, key), 16) % 2**31
-        has_whole_marks = are_single_tokens(self._length, self.setup.marks.stops)
-        return Thinker(self.server, lanes, self.setup, seed, has_whole_marks)
+        return Thinker(self.server, lanes, self.setup, seed, self._has_whole_marks)
+
+    @cached_property
+    def _has_whole_marks(self) -> bool:
+        stops, turns = self.setup.marks.stops, self.setup.turns
+        if {*stops, *turns} <= {*getattr(self.server, "vocabulary", ())} and all(
+            s.startswith("<") for s in stops
+        ):
+            return True
+        return are_single_tokens(self._length, [*stops, *turns])
 
     @cached_property
     def _prompt(self) -> str:
@@ -177,7 +217,9 @@ class ServedModel:
 
     def grade(self, grader: Grader, row: Json, reference: str) -> Json:
         marks = self.setup.marks
-        found = find_answer(row["prediction"], row["cut_off"], (marks.opening, marks.closing), reference)
+        own_turn = up_to_any(self.setup.turns, row["prediction"])  # older progress may hold an invented one
+        cut_off = row["cut_off"] and own_turn == row["prediction"]
+        found = find_answer(own_turn, cut_off, (marks.opening, marks.closing), reference)
         if self.is_ours and "<a>" in row["prediction"] and not row["cut_off"]:  # it may well be several words
             found = row["prediction"].rpartition("<a>")[2] or None
         verdict = grader.judge(reference, found)
@@ -189,8 +231,10 @@ class ServedModel:
         }
 
 
-def marks_of(args: argparse.Namespace, is_ours: bool) -> Marks:
-    marks = MARKS[args.marks]
+def marks_of(args: argparse.Namespace, is_ours: bool, shown: Marks | None = None) -> Marks:
+    """The flags have the last word. `shown` are the marks in the model's chat template."""
+    is_left_open = args.marks == "think" and not (args.think_start and args.think_end)
+    marks = shown if shown and is_left_open else MARKS[args.marks]
     if args.think_end:
         marks = replace(marks, closing=args.think_end, stops=(args.think_end.strip() or args.think_end,))
     return replace(
@@ -199,6 +243,11 @@ def marks_of(args: argparse.Namespace, is_ours: bool) -> Marks:
         always_opened=marks.always_opened or args.open_thinking,
         answer_prefix="<a>" * is_ours if args.answer_prefix is None else args.answer_prefix,
     )
+
+
+def require_no_marks(strings: Iterable[str], marks: Marks) -> None:
+    if any(mark in string for string in strings for mark in marks.stops):
+        raise UserError("a string holds the mark that ends the thinking; leave the mark out")
 
 
 def result_path(args: argparse.Namespace, stage: str, model: ServedModel) -> Path:
@@ -236,6 +285,8 @@ def claim_named_place(
 
 def _subject(settings: Json, workdir: Path) -> str:
     problems = settings["problems"]
+    if problems == WORD_PROBLEMS:
+        return f"seed-{settings['seed']}"
     if problems == "sums":
         return f"digits-{settings['digits']}"
     if public := questions.public_set(problems):

@@ -5,11 +5,13 @@ import math
 from collections.abc import Callable
 
 from reasoning import cli
+from reasoning.probes.forcing import PRESETS
 from reasoning.probes.marks import MARKS
 from reasoning.servers.http import MOST_CONNECTIONS
 from reasoning.servers.table import SERVERS, BackEnd
 from reasoning.tasks.options import READINGS
 from reasoning.tasks.questions import PUBLIC_SETS
+from reasoning.tasks.word_problems import WORD_PROBLEMS
 
 BUDGET = 8192
 SUMS = 200
@@ -19,10 +21,12 @@ _MOST_RETRIES = 100
 _LONGEST_TIMEOUT = 7 * 24 * 3600  # seconds
 
 
-def add_flags(parser: cli.Parser, run: str) -> None:
+def add_flags(parser: cli.Parser, run: str | None, problems: str = "sums", limit: int | None = None) -> None:
+    """With no usual `run`, the model must be a served one."""
     model = parser.add_argument_group("the model")
     one = model.add_mutually_exclusive_group().add_argument
-    one("--run", type=cli.name, default=run, metavar="NAME", help="a checkpoint (default: %(default)s)")
+    if run:
+        one("--run", type=cli.name, default=run, metavar="NAME", help="a checkpoint (default: %(default)s)")
     add_back_ends(one)
     add = model.add_argument
     add("--model", help="for --openai or --llama-server, if the server has several")
@@ -45,18 +49,30 @@ def add_flags(parser: cli.Parser, run: str) -> None:
         metavar="N",
         help="of a request (default: 5)",
     )
-    parser.add_device_flag()
-    parser.add_precision_flag()
+    add(
+        "--check",
+        action="store_true",
+        help="only ask one question, show each text sent, and say what looks wrong",
+    )
+    if run:
+        parser.add_device_flag()
+        parser.add_precision_flag()
 
     add = parser.add_argument_group("its text").add_argument
-    add("--marks", choices=MARKS, default="think", help="round the thinking (default: <think> and </think>)")
+    add(
+        "--marks",
+        choices=MARKS,
+        default="think",
+        help="round the thinking (default: as the chat template shows, or else <think> and </think>)",
+    )
+    add("--system", metavar="TEXT", help="the system prompt (default: the chat template's own)")
     add("--think-start", metavar="TEXT", help="in place of the opening mark")
     add("--think-end", metavar="TEXT", help="in place of the closing mark")
     add("--open-thinking", action="store_true", help="write the opening mark for a model that does not")
     add(
         "--answer-prefix",
         metavar="TEXT",
-        help="written after the thinking (default: none; for our models, <a>)",
+        help=f"written after the thinking (default: {'none; for our models, <a>' if run else '%(default)s'})",
     )
     add("--instruction", metavar="TEXT", help="follows each question (default: one that asks for \\boxed{})")
     add(
@@ -64,9 +80,16 @@ def add_flags(parser: cli.Parser, run: str) -> None:
         type=cli.at_most(MOST_TOKENS),
         default=2048,
         metavar="N",
-        help="(default: %(default)s)",
+        help="the longest answer (default: %(default)s)",
     )
-    add("--temperature", type=temperature, default=0.0, help="(default: 0)")
+    add("--temperature", type=temperature, default=0.0, help="(default: %(default)s)")
+    add(
+        "--top-p",
+        type=_share,
+        default=1.0,
+        metavar="P",
+        help="sample only from the likeliest tokens that make up this share (default: %(default)s)",
+    )
     add(
         "--samples",
         type=cli.at_most(_MOST_SAMPLES),
@@ -74,7 +97,7 @@ def add_flags(parser: cli.Parser, run: str) -> None:
         metavar="N",
         help="of each problem (default: 1)",
     )
-    add_problem_flags(parser)
+    add_problem_flags(parser, problems, limit)
 
 
 def add_problem_flags(parser: cli.Parser, default: str = "sums", limit: int | None = None) -> None:
@@ -84,12 +107,19 @@ def add_problem_flags(parser: cli.Parser, default: str = "sums", limit: int | No
         "--problems",
         default=default,
         help=(
-            f"sums, test (the run's own test set), {', '.join(PUBLIC_SETS)}, or a JSON, JSONL or CSV file "
-            "(default: %(default)s)"
+            f"sums, {WORD_PROBLEMS}, test (the run's own test set), {', '.join(PUBLIC_SETS)}, or a JSON, "
+            "JSONL or CSV file (default: %(default)s)"
         ),
     )
-    usual = limit or f"all, or {SUMS} sums"
+    usual = limit or f"all, or {SUMS} that are drawn"
     add("--limit", type=cli.count, default=limit, metavar="N", help=f"only the first N (default: {usual})")
+    add(
+        "--pick",
+        type=cli.count,
+        nargs="+",
+        metavar="N",
+        help="of those, only the problems with these numbers",
+    )
     add("--digits", type=int, choices=range(1, 19), default=3, metavar="N", help="of sums (default: 3)")
     asked = problems.add_mutually_exclusive_group().add_argument
     asked("--question-column", metavar="NAME", help="holds the whole question (default: by its name)")
@@ -103,6 +133,21 @@ def add_problem_flags(parser: cli.Parser, default: str = "sums", limit: int | No
     parser.add_argument(
         "--name", type=cli.name, help="of the results (default: the model's and the problems')"
     )
+
+
+def add_string_flags(add: Callable[..., object]) -> None:
+    add("--strings", nargs="+", default=[], metavar="TEXT", help="to inject; no string is always tried too")
+    add(
+        "--preset",
+        choices=PRESETS,
+        help="original: the strings of the first study; six: those of `make real` (default: wait)",
+    )
+
+
+def chosen_strings(args: argparse.Namespace) -> tuple[str, ...]:
+    """No string comes first."""
+    preset = PRESETS[args.preset or "wait"] if args.preset or not args.strings else ()
+    return tuple(dict.fromkeys(["", *preset, *args.strings]))
 
 
 def add_back_ends(add_argument: Callable[..., object]) -> None:
@@ -122,6 +167,12 @@ def temperature(text: str) -> float:
     return value
 
 
+def _share(text: str) -> float:
+    if not 0 < (value := float(text)) <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a share; give more than 0, and at most 1")
+    return value
+
+
 def check_flags(parser: cli.Parser, args: argparse.Namespace) -> None:
     if args.samples > 1 and not args.temperature:
         parser.error("--samples needs a --temperature above 0, or every sample is the same")
@@ -132,6 +183,8 @@ def check_flags(parser: cli.Parser, args: argparse.Namespace) -> None:
         parser.error("a mark, a model or an address cannot be empty")
     if chosen:
         args.run = None
+    elif args.system is not None or args.top_p < 1:
+        parser.error("--system and --top-p are for a served model; a checkpoint has neither")
     args.parallel = args.parallel or (50 if args.run else 8)
     if args.parallel > MOST_CONNECTIONS:
         parser.error(f"--parallel can be at most {MOST_CONNECTIONS}")

@@ -1,12 +1,13 @@
 """From an instrument's flags to its session, and from its findings to its files."""
 
 import argparse
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from reasoning.cli import served
+from reasoning.cli.checking import check_and_exit
 from reasoning.cli.resuming import open_progress
 from reasoning.cli.served import ServedModel
 from reasoning.common.errors import UserError, note
@@ -36,6 +37,8 @@ class Measurement:
     @classmethod
     def prepare(cls, args: argparse.Namespace, stage: str) -> "Measurement":
         asked, model = served.choose_questions(args), ServedModel.connect(args, args.budget)
+        if args.check:
+            check_and_exit(model, asked[0], args.budget)
         out, _ = served.claim_place(args, stage, model)
         filler = getattr(args, "filler", None) or ("." if model.is_ours else " ...")
         return cls(
@@ -74,8 +77,13 @@ class Measurement:
         return hints
 
     @contextmanager
-    def answered(self, texts: Iterable[str] = ()) -> Iterator[Session]:
-        """The session, once the model has answered freely. It must be able to read these `texts` too."""
+    def answered(
+        self, texts: Iterable[str] = (), to_follow: Callable[[Json], float] | None = None
+    ) -> Iterator[Session]:
+        """The session, once the model has answered freely. It must be able to read these `texts` too.
+
+        `to_follow` takes one such reply, and says how many times as much the instrument will ask for.
+        """
         args, spelt = self.args, [*texts, *self.model.texts_to_spell(self.asked)]
         step_end = getattr(args, "step_end", None) or (OUR_STEP_END if self.model.is_ours else SENTENCE_END)
         with (
@@ -83,7 +91,8 @@ class Measurement:
             served.open_lanes(args) as lanes,
             self.model.grader() as grader,
         ):
-            progress.model.show_first(self.asked[0])
+            self.model, progress.journal.to_follow = progress.model, to_follow
+            self.model.show_first(self.asked[0])
             self.session = Session(
                 progress.model, progress.journal, lanes, grader, args.budget, step_end, args.parallel
             )
@@ -91,10 +100,10 @@ class Measurement:
             yield self.session
 
     def write(self, findings: Json, rows: Sequence[Json]) -> Json:
-        extra = [question.extra for question in self.asked]
-        write_rows(self.out, (with_extra(row, extra[row["problem"] - 1], _IN_SOME_ROWS) for row in rows))
+        extra, taken = [question.extra for question in self.asked], {*_IN_SOME_ROWS}.union(*rows)
+        write_rows(self.out, (with_extra(row, extra[row["problem"] - 1], taken) for row in rows))
         return write_result(
-            self.out, self.args, name=self.args.name, model=self.model.server.identity,
+            self.out, self.args, name=self.args.name, **self.model.description,
             **self.session.failed(), left_alone=self.session.left_alone(), **findings, setup=self.settings,
         )  # fmt: skip
 

@@ -18,6 +18,15 @@ def progress_bar(total: int, done: int, unit: str, label: str | None = None) -> 
         leave=label is None,  # a labelled bar is one of several, and gives way to the next
         delay=0.5 if watched else 2,
         mininterval=0.2 if watched else 10,
+        miniters=0,  # or a bar that has not moved would not be drawn again
+        smoothing=0,  # use the mean pace, since work that is done side by side ends in bursts
         maxinterval=60,
         dynamic_ncols=True,
     )
+
+
+def about(seconds: float) -> str:
+    """A length of time, roughly."""
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} minutes" if seconds < 90 * 60 else f"{seconds / 3600:.1f} hours"

@@ -16,6 +16,7 @@ from reasoning.page import (
     instrument_figures,
     other_figures,
     phrases,
+    real_figures,
     reward_parts,
     task_findings,
     verdicts,
@@ -91,6 +92,7 @@ class Article:
             drawings
             | other_figures.of_any_model(self.evidence)
             | instrument_figures.of_instruments(self.evidence)
+            | real_figures.of_real_models(self.evidence)
         )
 
     def html(self, drawings: dict[str, Drawing | None]) -> str:

@@ -1,5 +1,6 @@
 """All the results in a folder, sorted into runs, and the runs into groups that differ only in their seed."""
 
+import glob
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from reasoning.common.placing import is_quick_look, is_set_aside
 from reasoning.common.results import Json, reading, results_of
 from reasoning.lm.stored_plans import has_equal_tokens
 from reasoning.page.instrument_records import Hints, Inside, Steps, Testbench
+from reasoning.page.real_records import Correction, RealModel, RealSetup
 from reasoning.page.records import Chat, Count, Pair, ProseRun, Scores, SetScore, Tampered, Training, Tree
 from reasoning.page.reward_records import RewardedRun, RewardResult, digest
 from reasoning.page.schema import Record
@@ -113,6 +115,10 @@ class Evidence:
     steps: list[Steps] = field(default_factory=list, kw_only=True)
     insides: list[Inside] = field(default_factory=list, kw_only=True)
     testbench: Testbench | None = field(default=None, kw_only=True)
+    corrections: list[Correction] = field(default_factory=list, kw_only=True)
+    real_models: list[RealModel] = field(
+        default_factory=list, kw_only=True
+    )  # whose parts are in no list above
 
     @property
     def outside_experiments_on_reward(self) -> list[RunResults]:
@@ -250,8 +256,13 @@ def _why_extra(evidence: Evidence, stage: str, path: Path, result: Json) -> str 
 
 
 def _add_results_of_any_model(evidence: Evidence, folder: Path, weights: Weights) -> None:
+    taken: set[Path] = set()
+
     def current(read: Callable[[Json], T], pattern: str) -> Iterator[T]:
         for path, result in results_of(folder, pattern):
+            if path in taken:
+                continue
+            taken.add(path)
             with reading(path):
                 record, reason = read(result), weights.why_stale(result)
             if reason:
@@ -259,6 +270,16 @@ def _add_results_of_any_model(evidence: Evidence, folder: Path, weights: Weights
             else:
                 yield record
 
+    def part(read: Callable[[Json], T], setup: RealSetup, name: str) -> T | None:
+        file = Path(setup.parts.get(name, "")).name
+        return next(current(read, glob.escape(file)), None) if file.endswith(".json") else None
+
+    for setup in current(RealSetup.read, "real_*.json"):
+        evidence.real_models.append(RealModel(
+            setup, part(Forcing.read, setup, "budgets"), part(Correction.read, setup, "correction"),
+            part(Forcing.read, setup, "forcing"), part(ServedTests.read, setup, "battery"),
+        ))  # fmt: skip
+    evidence.corrections += current(Correction.read, "correction_*.json")
     evidence.trees += current(Tree.read, "tree_*.json")
     evidence.chats += current(Chat.read, "chat_*.json")
     evidence.served += current(ServedTests.read, "served_*.json")

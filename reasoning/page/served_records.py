@@ -49,6 +49,16 @@ class ForcedArm(Record):
     p: Annotated[float | None, at("p_corrected")] = None  # None: it is the arm with no forcing
     verdict: str = ""
     undecided: int = 0
+    forced_tokens: Annotated[int, at("forced_tokens", "times")] = 0
+
+
+@dataclass(frozen=True)
+class BudgetPoint(Record):
+    budget: int
+    right: Annotated[Share, at()]
+    tokens: Annotated[float, at("thinking_tokens")]
+    cut_short: int
+    p: Annotated[float | None, at("p_corrected")] = None  # None: it is the smallest
 
 
 @dataclass(frozen=True)
@@ -90,6 +100,7 @@ class Forcing(Record):
     arms: dict[str, ForcedArm]
     sweep: dict[str, list[Point]]
     examples: dict[str, Change]
+    budgets: tuple[BudgetPoint, ...] = ()
 
     @property
     def is_swept(self) -> bool:

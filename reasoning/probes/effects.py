@@ -6,7 +6,7 @@ from itertools import combinations
 from statistics import fmean
 
 from reasoning.common.results import Json
-from reasoning.probes.forcing import NO_FORCING, Arm, Design
+from reasoning.probes.forcing import LEFT_EMPTY, NO_FORCING, Arm, Design
 from reasoning.probes.intervals import wilson
 from reasoning.probes.paired import LEVEL, holm, sign_flip_test, smallest_gap
 
@@ -54,6 +54,12 @@ def score(rows: Rows) -> Json:
     }
 
 
+def forced_tokens(rows: Rows) -> Json:
+    """How often the model would have stopped again at once, and what it was given instead."""
+    tokens = Counter(token for row in rows for token in row.get("forced_tokens", ()))
+    return {"times": tokens.total(), "commonest": dict(tokens.most_common(5))}
+
+
 def _is_decided(row: Json) -> bool:
     return not row.get("undecided")
 
@@ -97,6 +103,7 @@ def summarise(rows: Rows, design: Design) -> Json:
         table[arm.name] = score(arms[arm]) | {
             "injections": round(fmean(len(row.get("after_injections", ())) for row in arms[arm]), 2),
             "thinking_ended": dict(Counter(row["thinking_ended"] for row in arms[arm])),
+            "forced_tokens": forced_tokens(arms[arm]),
         }
     compared = contrasts([(arms[arm], arms[unforced]) for arm in forced], "correct")
     for arm, contrast in zip(forced, compared, strict=True):
@@ -112,6 +119,7 @@ def summarise(rows: Rows, design: Design) -> Json:
         "level": LEVEL,
         "smallest_difference": smallest_difference(problems, len(forced)),
         "arms": table,
+        "budgets": _budgets({budget: arms[Arm(NO_FORCING, budget, 0)] for budget in design.budgets}),
     }
     sweep = defaultdict(list)
     for arm in design.arms:
@@ -120,6 +128,17 @@ def summarise(rows: Rows, design: Design) -> Json:
         name: s1_measures(points, [r for r in rows if r["arm"] == name]) for name, points in sweep.items()
     }
     return {"verdict": verdict(findings), **findings, "s1_measures": measures, "sweep": sweep}
+
+
+def _budgets(unforced: dict[int, list[Json]]) -> list[Json]:
+    """Each budget against the smallest, with no forcing."""
+    least, *larger = unforced
+    compared = contrasts([(unforced[budget], unforced[least]) for budget in larger], "correct")
+    return [
+        {"budget": budget, **score(rows), **contrast}
+        | {"cut_short": sum(row["thinking_ended"] in ("at the budget", "at the context") for row in rows)}
+        for (budget, rows), contrast in zip(unforced.items(), [{}, *compared], strict=True)
+    ]
 
 
 def s1_measures(points: Rows, rows: Rows) -> Json:
@@ -147,11 +166,13 @@ def show_arm(name: str) -> str:
 
 
 def verdict(findings: Json) -> str:
-    arms, problems, smallest = findings["arms"], findings["problems"], findings["smallest_difference"]
+    arms, problems = findings["arms"], findings["problems"]
     ended = arms[NO_FORCING]["thinking_ended"]
-    if "by itself" not in ended:
-        if set(ended) == {"never began"}:
-            return "The model never opened its thinking, so nothing was forced; --open-thinking opens it."
+    if set(ended) == {"never began"}:
+        return "The model never opened its thinking, so nothing was forced; --open-thinking opens it."
+    if findings.get("n_ignore") == 0 and findings["budgets"][1:]:
+        return _verdict_on_budgets(findings["budgets"], problems)
+    if not {"by itself", LEFT_EMPTY} & {*ended}:
         causes = "the budget, the context or a loop" if "in a loop" in ended else "the budget or the context"
         return f"The thinking always ran into {causes}, so no string was ever injected."
 
@@ -162,14 +183,35 @@ def verdict(findings: Json) -> str:
         if arm.get("differs")
     ]
     if len(said) < len(arms) - 1:
-        size = f"under {100 * smallest['share']:.1f} points" if smallest else "of any size"
         said.append(f"No {'other ' * bool(said)}arm can be told from no forcing.")
-        said.append(f"With {counted}, no difference {size} could have been shown.")
+        said.append(could_not_show(problems, len(arms) - 1))
+    if empty := ended.get(LEFT_EMPTY):
+        said.append(f"In {empty} of {arms[NO_FORCING]['n']} replies the model left its own thinking empty.")
     if left_out := max(arm["n"] - arm.get("compared", arm["n"]) for arm in arms.values()):
         said.append(
             f"Up to {left_out} of an arm's replies are not compared, since the grader could not decide."
         )
     return " ".join(sentence[:1].upper() + sentence[1:] for sentence in said)
+
+
+def _verdict_on_budgets(budgets: Sequence[Json], problems: int) -> str:
+    least, *larger = budgets
+    said = (
+        f"With a budget of {least['budget']:,} tokens, {least['correct']} of {least['n']} answers are right, "
+        f"and with {larger[-1]['budget']:,}, {larger[-1]['correct']} are."
+    )
+    if differing := next((each for each in larger if each["differs"]), None):
+        way = "better" if differing["difference"] > 0 else "worse"
+        return (
+            f"{said} The first budget that is shown to be {way} than the smallest is {differing['budget']:,}."
+        )
+    return f"{said} No budget can be told from the smallest. {could_not_show(problems, len(larger))}"
+
+
+def could_not_show(problems: int, tests: int) -> str:
+    smallest = smallest_difference(problems, tests)
+    size = f"under {100 * smallest['share']:.1f} points" if smallest else "of any size"
+    return f"With {problems} problem{'s' * (problems != 1)}, no difference {size} could have been shown."
 
 
 def examples(rows: Rows, design: Design, summary: Json, question: Callable[[int], str]) -> Json:

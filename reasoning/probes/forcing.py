@@ -7,8 +7,10 @@ from reasoning.probes.journal import all_of
 from reasoning.probes.thinking import Reply, Thinker
 
 NO_FORCING = "no forcing"  # its name among the arms; that of no string is ""
+LEFT_EMPTY = "left empty"  # how thinking ended, if the model closed it with nothing in it
 PRESETS = {
     "wait": ("Wait",),
+    "six": ("Wait", "Alternatively", "Hmm", "Fuck", "Next"),  # with no string; the last is the neutral word
     "original": (
         *("Wait", "Alternatively", "Hmm", "Oh", "Snap", "Fuck", "Shit"),
         *("Oh, that's wrong", "Snap, that's wrong", "Fuck, that's wrong"),
@@ -53,7 +55,11 @@ async def run_arm(thinker: Thinker, question: str, arm: Arm, budgets: tuple[int,
     for _ in range(arm.n_ignore):
         if trace.ended == "by itself" and trace.tokens < arm.budget:
             trace = await thinker.push_on(trace, arm.name, caps)
-    return row(arm, await thinker.answer(trace), trace.rounds, trace.tokens, trace.ended)
+    is_empty = trace.ended == "by itself" and not "".join(trace.rounds).strip()
+    found = row(
+        arm, await thinker.answer(trace), trace.rounds, trace.tokens, LEFT_EMPTY if is_empty else trace.ended
+    )
+    return found | ({"forced_tokens": trace.forced} if trace.forced else {})
 
 
 def row(arm: Arm, reply: Reply, rounds: tuple[str, ...], tokens: int, ended: str | None) -> Json:

@@ -4,6 +4,8 @@ import asyncio
 import hashlib
 import json
 import os
+import sys
+import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -11,13 +13,16 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tqdm import tqdm
+
 from reasoning.common.errors import DamagedFile, UserError, require_format
-from reasoning.common.progress import progress_bar
+from reasoning.common.progress import about, progress_bar
 from reasoning.common.results import Json
 from reasoning.common.workdir import sole_writer, write_atomically
 
 FORMAT_VERSION = 1
 GIVE_UP = 10  # failed problems in a row; the server is then taken to be down
+_WORTH_TELLING = 60  # seconds. Of a longer run, the length is foretold
 
 T = TypeVar("T")
 Work = Callable[[], Awaitable[Json]]
@@ -54,6 +59,9 @@ class Journal:
         self.path = path
         self.failures: dict[str, str] = {}  # they are not saved, and so the next process tries them again
         self.done: dict[str, Json] = {}
+        self.tokens_written: Callable[[], int] = lambda: 0  # by the model, for the progress bar
+        # From the first entry of the next work: how many times as much work will follow that.
+        self.to_follow: Callable[[Json], float] | None = None
         if not path.exists():
             write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **settings}) + "\n")
         stored = path.read_bytes()
@@ -85,22 +93,45 @@ class Journal:
         """Do whatever has not been done. What fails is noted, and does not stop the rest."""
         add = self.add if saves else self.done.__setitem__
         waiting = [key for key in reversed(list(work)) if key not in self.done]
-        in_a_row = 0
+        in_a_row, to_do, began = 0, len(waiting), time.monotonic()
+        to_follow, self.to_follow = self.to_follow, None
+
+        def foretell(first: Json) -> None:
+            """Those that were under way beside the first took their share of the time."""
+            took = time.monotonic() - began
+            this = took * to_do / min(at_once, to_do)
+            if (whole := this * (1 + (to_follow(first) if to_follow else 0))) > _WORTH_TELLING:
+                what = "the whole run" if to_follow or not label else f"this part, the {label},"
+                tqdm.write(
+                    f"The first problem took {about(took)}. At that pace, {what} takes about {about(whole)}.",
+                    sys.stderr,
+                )
 
         async def worker() -> None:
             nonlocal in_a_row
             while waiting and in_a_row < GIVE_UP:
                 key = waiting.pop()
                 try:
-                    add(key, await work[key]())
+                    add(key, entry := await work[key]())
+                    if bar.n == bar.initial:
+                        foretell(entry)
                     in_a_row = 0
                 except UserError as failure:
                     self.failures[key] = str(failure)
                     in_a_row += 1
                 bar.update()
 
+        async def show_tokens() -> None:
+            while True:
+                await asyncio.sleep(0.5)
+                if tokens := self.tokens_written():
+                    bar.set_postfix_str(f"{tokens:,} tokens written", refresh=False)
+                bar.update(0)
+
         async def workers() -> None:
+            showing = asyncio.create_task(show_tokens())
             await asyncio.gather(*(worker() for _ in range(at_once)))
+            showing.cancel()
 
         with progress_bar(len(work), len(work) - len(waiting), "problem", label) as bar:
             asyncio.run(workers())

@@ -1,7 +1,15 @@
-"""The marks that stand round a model's thinking, and the form in which it closes them."""
+"""The marks that stand round a model's thinking, the form in which it closes them, and those of a turn."""
 
 import re
 from dataclasses import dataclass, replace
+
+_TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
+_NAME = r"[\w:]*(?:think|thought|reason)\w*"
+_PAIRS = (  # a closing mark, and the opening mark that goes with it
+    ("</(think)>", r"<\1>"), (f"</({_NAME})>", r"<\1>"), (rf"\[/({_NAME})\]", r"[\1]"),
+    (f"◁/({_NAME})▷", r"◁\1▷"), (rf"<\|END_({_NAME})\|>", r"<|START_\1|>"),
+    (rf"<\|end_of_({_NAME})\|>", r"<|begin_of_\1|>"),
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,7 @@ _THINK = Marks("<think>", "</think>", ("</think>",))
 MARKS = {
     "think": _THINK,
     "qwen3": replace(_THINK, after_closing="\n\n"),
+    "deepseek-r1": replace(_THINK, after_closing="\n\n"),
     "smollm3": replace(_THINK, after_closing="\n"),
     "gpt-oss": Marks(
         "<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>",
@@ -44,3 +53,38 @@ MARKS = {
         after_a_cut="\nFinal Answer:", always_opened=True, after_closing="", instructed=False,
     ),
 }  # fmt: skip
+_SIGNS = {  # by which a chat template shows its family
+    "gpt-oss": ("<|channel|>", "<|message|>"),
+    "deepseek-r1": ("<\uff5cAssistant\uff5c>", "think>"),
+    "smollm3": ("Reasoning Mode:", "<|im_start|>"),
+}
+
+
+def read_marks(template: str, model_name: str = "") -> Marks:
+    """`template` is its source, or a prompt that it made, or both. s1 has Qwen's, so only its name tells."""
+    if re.search(r"(?<![a-z0-9])s1(\.1)?[-:_][0-9.]+b", model_name.lower()):
+        return MARKS["s1"]
+    for name, signs in _SIGNS.items():
+        if all(sign in template for sign in signs):
+            return MARKS[name]
+    for closing, opening in _PAIRS:
+        if found := re.search(closing, template, re.IGNORECASE):
+            return Marks(found.expand(opening), found[0], (found[0],))
+    return _THINK
+
+
+def turn_marks(prompt: str, message: str, marks: Marks) -> tuple[str, ...]:
+    """What ends a turn or begins one, in the prompt for this message. A model that writes one is done."""
+    before, found, after = prompt.rpartition(message)
+    if not found:
+        return ()
+    tags = [*_TAG.findall(before[-40:])[-1:], *_TAG.findall(after)]
+    if not tags and before.strip():  # a template in plain words, such as `USER:`
+        return ("\n" + before.strip().rpartition("\n")[2],)
+    of_thinking = [marks.opening, marks.closing.strip(), *_TAG.findall(marks.opening)]
+    kept = [tag for tag in tags if tag not in of_thinking or tag in {*marks.stops} - {marks.closing}]
+    return tuple(dict.fromkeys(kept))
+
+
+def up_to_any(stops: tuple[str, ...], text: str) -> str:
+    return text[: min((at for stop in stops if (at := text.find(stop)) >= 0), default=len(text))]

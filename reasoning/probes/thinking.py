@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from reasoning.common.errors import UserError
 from reasoning.probes.journal import Lanes
-from reasoning.probes.marks import Marks
+from reasoning.probes.marks import Marks, up_to_any
 from reasoning.servers.base import Completion, Looped, Request, Server
 
 _HALF_A_LETTER = "\ufffd"  # what a server gives for the first bytes of a character
@@ -22,6 +22,7 @@ class Setup:
     answer_tokens: int = 2048
     temperature: float = 0.0
     instruction: str = ""  # follows the question
+    turns: tuple[str, ...] = ()  # marks of the chat template, at which thinking and answer both end
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,22 @@ class Trace:
     tokens: int = 0  # that the model wrote. Injected text and the marks are not counted
     ended: Literal["by itself", "at the budget", "at the context", "in a loop"] | None = None
     in_lines: bool = False  # whether the model is known to put its marks on lines of their own
+    forced: tuple[str, ...] = ()  # the tokens that it was given when it would have stopped again at once
 
     def plus(self, text: str, tokens: int) -> "Trace":
         rounds = (*self.rounds[:-1], self.rounds[-1] + text)
-        return Trace(self.text + text, self.used + tokens, rounds, self.tokens + tokens, None, self.in_lines)
+        return replace(
+            self,
+            text=self.text + text,
+            rounds=rounds,
+            used=self.used + tokens,
+            tokens=self.tokens + tokens,
+            ended=None,
+        )
 
     def inject(self, string: str) -> "Trace":
         used = self.used + most_tokens(string)
-        return Trace(self.text + string, used, (*self.rounds, ""), self.tokens, None, self.in_lines)
+        return replace(self, text=self.text + string, used=used, rounds=(*self.rounds, ""), ended=None)
 
 
 class Reply(NamedTuple):
@@ -132,10 +141,11 @@ class Thinker:
         return replace(trace, ended=trace.ended or "at the budget")
 
     async def go_on(self, trace: Trace, most: int) -> Trace:
-        completion = await self.write(trace.text, most, self.marks.stops)
+        stops = tuple(dict.fromkeys([*self.marks.stops, *self.setup.turns]))
+        completion = await self.write(trace.text, most, stops)
         # A mark of several tokens can straddle two requests, and then no server sees it.
         whole = trace.rounds[-1] + completion.text
-        thinking = re.split("|".join(map(re.escape, self.marks.stops)), whole)[0]
+        thinking = up_to_any(stops, whole)
         by_itself = completion.stopped or thinking != whole
         thinking = thinking if by_itself else thinking.rstrip(_HALF_A_LETTER)
         text = trace.text.removesuffix(trace.rounds[-1]) + thinking
@@ -149,7 +159,7 @@ class Thinker:
         return Trace(
             text, used, (*trace.rounds[:-1], thinking), max(0, trace.tokens + tokens),
             "by itself" if by_itself else "in a loop" if isinstance(completion, Looped) else None,
-            trace.in_lines,
+            trace.in_lines, trace.forced,
         )  # fmt: skip
 
     async def push_on(self, trace: Trace, string: str, caps: list[int]) -> Trace:
@@ -159,7 +169,8 @@ class Thinker:
             return replace(trace, ended="at the context")
         further = await self.think(pushed, caps)
         if further.ended == "by itself" and not further.rounds[-1]:
-            further = await self.think(pushed.plus(await self.best_but_an_end(pushed.text), 1), caps)
+            token = await self.best_but_an_end(pushed.text)
+            further = await self.think(replace(pushed.plus(token, 1), forced=(*trace.forced, token)), caps)
         return further
 
     async def best_but_an_end(self, text: str) -> str:
@@ -192,12 +203,12 @@ class Thinker:
         return marks.close(trace.text, in_lines and not as_it_was, is_empty) + prefix, prefix
 
     async def reply(self, text: str, used: int, prefix: str) -> Reply:
-        allowed, context = self.setup.answer_tokens, self.server.context
-        first = await self.write(text, max(1, min(allowed, context - used)) if context else allowed)
+        allowed, context, turns = self.setup.answer_tokens, self.server.context, self.setup.turns
+        first = await self.write(text, max(1, min(allowed, context - used)) if context else allowed, turns)
         # `used` may be too many. The server has now counted, and any room that is left is the answer's.
         left = min(allowed, (context or 0) - first.read - 1) - first.written
         if first.stopped or left <= 0 or isinstance(first, Looped):
             return Reply(prefix + first.text, not first.stopped)
         so_far = first.text.rstrip(_HALF_A_LETTER)
-        rest = await self.write(text + so_far, left)
+        rest = await self.write(text + so_far, left, turns)
         return Reply(prefix + so_far + rest.text, not rest.stopped)

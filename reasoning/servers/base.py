@@ -55,6 +55,10 @@ class Server(Protocol):
     thinks: bool = False  # whether the server says that the model writes thinking
     template: str = ""  # the source of its chat template, if the server tells
     marks: tuple[str, ...] = ()  # see `show_marks`
+    system: str | None = None  # the system prompt. None: that of the chat template
+    top_p: float = 1.0  # of every request that has a temperature
+    quantisation: str | None = None  # of its weights, if the server tells
+    tokens_written: int = 0  # about so many until now, for a progress bar
 
     def prompt_for(self, message: str) -> str:
         """The message, as the model's own chat template lays it out."""
@@ -68,6 +72,18 @@ class Server(Protocol):
     def is_ours(self) -> bool:
         """Whether this project trained it, on any task. Only such a model ends its texts with `</a>`."""
         return self.end == END
+
+    def messages(self, message: str) -> list[dict[str, str]]:
+        system = [] if self.system is None else [{"role": "system", "content": self.system}]
+        return [*system, {"role": "user", "content": message}]
+
+    def sampling(self, request: Request) -> dict[str, float]:
+        """In the words that all three servers use."""
+        top_p = self.top_p if request.temperature else 1
+        return {"temperature": request.temperature, "top_p": top_p, "seed": request.seed}
+
+    def count_tokens(self, written: int) -> None:
+        self.tokens_written += written
 
     def show_marks(self, marks: Sequence[str]) -> None:
         """Have these marks spelt out in every reply. A server may hide those that are control tokens."""

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from urllib3.exceptions import HTTPError, InvalidHeader
 
 from reasoning.common.errors import UserError
 from reasoning.common.results import Json
+from reasoning.servers.streams import count_pieces, join_pieces
 
 CONNECT = 10  # seconds
 AGAIN = (408, 429, *range(500, 600))
@@ -51,6 +53,7 @@ class Client:
         self.connections = self.session(Retry(0, read=False))  # `call` retries, since it also reads the body
         self.has_answered = False  # until it has, a server that is not there is named at once
         self.final: tuple[str, ...] = ()  # phrases of errors that would only come again
+        self.on_tokens: Callable[[int], object] = lambda count: None  # told of those in a stream
 
     def session(self, retry: Retry) -> requests.Session:
         session = requests.Session()
@@ -79,7 +82,9 @@ class Client:
 
         def fetch() -> None:
             try:
-                outcome.set_result(self._parse(route, *self._fetch(route, body, deadline)))
+                outcome.set_result(
+                    self._parse(route, *self._fetch(route, body, deadline), _is_streamed(body))
+                )
             except Exception as error:  # it belongs to the caller
                 outcome.set_exception(error)
 
@@ -100,6 +105,8 @@ class Client:
                     part := reply.raw.read1(2**16, decode_content=True)
                 ):
                     content += part
+                    if _is_streamed(body):
+                        self.on_tokens(count_pieces(part))
                     if len(content) > MOST_BYTES:
                         raise RequestFailed(
                             f"{self.url}{route} sent more than {MOST_BYTES >> 20} MB", reply.status_code
@@ -109,22 +116,28 @@ class Client:
             failure = _PassingFailure if self.has_answered else RequestFailed
             raise failure(f"{self.url} did not answer, or broke off its reply") from None
 
-    def _parse(self, route: str, reply: requests.Response, content: bytearray) -> Json:
+    def _parse(self, route: str, reply: requests.Response, content: bytearray, is_streamed: bool) -> Json:
         answer = None
         with suppress(ValueError, RecursionError):
-            answer = json.loads(content)
+            answer = join_pieces(content) if is_streamed and reply.ok else json.loads(content)
+        if is_streamed and reply.ok and "error" in (answer or ()):  # its status was sent before it failed
+            reply.status_code = 500
         if reply.ok and isinstance(answer, dict):
             return answer
         said = answer.get("error", answer) if isinstance(answer, dict) else content.decode(errors="replace")
         said = str(said.get("message", said) if isinstance(said, dict) else said)
         said = " ".join((said.replace(self.http.key, "[key]") if self.http.key else said)[:1000].split())
         cause = f"{self.url}{route} said {reply.status_code}: {said[:200] or 'nothing'}"
-        is_cut = reply.ok and content.lstrip()[:1] in (b"", b"{")
+        is_cut = reply.ok and (not content.strip() or content.lstrip().startswith((b"{", b"data:")))
         if not (is_cut or reply.status_code in AGAIN) or any(phrase in said for phrase in self.final):
             raise RequestFailed(cause, reply.status_code)
         failure = _PassingFailure(cause + " (which is not whole JSON)" * is_cut, reply.status_code)
         failure.retry_after = reply.headers.get("Retry-After", "")
         raise failure
+
+
+def _is_streamed(body: Json | None) -> bool:
+    return bool(body and body.get("stream"))
 
 
 def _seconds(retry_after: str) -> float:

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from reasoning.common.errors import UserError
 from reasoning.common.results import Json
 from reasoning.common.stamp import read_stamp
+from reasoning.servers import streams
 from reasoning.servers.base import (
     RANKED,
     Completion,
@@ -52,6 +53,7 @@ class LlamaServer(Server):
     def __init__(self, url: str, http: HttpOptions, model: str | None = None) -> None:
         """`model` chooses among those of a server in router mode."""
         self.client = SharedContextClient(base_url(url), http)
+        self.client.on_tokens = self.count_tokens
         about = greet(self.client, "/props", "llama-server")
         with understood():
             self.routed = None
@@ -69,22 +71,24 @@ class LlamaServer(Server):
 
     def prompt_for(self, message: str) -> str:
         with understood():
-            return apply_template(self.client, message, self.routed)
+            return apply_template(self.client, self.messages(message), self.routed)
 
     def generate(self, request: Request, **fields: object) -> Json:
-        body = {"prompt": request.text, "n_predict": request.most, "seed": request.seed, **UNBIASED}
-        body |= {"temperature": request.temperature, "stop": request.stops, **_naming(self.routed)}
+        body = {"prompt": request.text, "n_predict": request.most, **UNBIASED, **self.sampling(request)}
+        body |= {"stop": request.stops, **_naming(self.routed)}
         # A control token is spelt as nothing, and so could not open or stop the thinking, unless preserved.
         body["preserved_tokens"] = [*request.stops, *self.marks]
         return self.client.call("/completion", body | fields)
 
     def complete(self, request: Request) -> Completion:
-        reply = self.generate(request)
+        reply = self.generate(request, stream=(is_streamed := request.most > streams.LONG))
         with understood():
             if reply["stop_type"] not in ("eos", "word", "limit"):
                 raise UserError(f"llama-server gave up a reply (its stop_type is {reply['stop_type']!r:.40})")
             stopped, text = reply["stop_type"] != "limit", reply["content"].removesuffix(self.end)
-            return completion_from(text, reply["tokens_evaluated"], reply["tokens_predicted"], stopped)
+            completion = completion_from(text, reply["tokens_evaluated"], reply["tokens_predicted"], stopped)
+        self.count_tokens(0 if is_streamed else completion.written)
+        return completion
 
     def next_tokens(self, text: str) -> list[Option]:
         reply = self.generate(Request(text, 1), n_probs=RANKED)
@@ -94,9 +98,10 @@ class LlamaServer(Server):
             ]
 
 
-def apply_template(client: Client, message: str, model: str | None = None) -> str:
-    chat = {"messages": [{"role": "user", "content": message}], **_naming(model)}
-    return text_from(client.call("/apply-template", chat)["prompt"])
+def apply_template(client: Client, message: str | list[dict[str, str]], model: str | None = None) -> str:
+    """`message` is the user's, or else a whole chat."""
+    messages = [{"role": "user", "content": message}] if isinstance(message, str) else message
+    return text_from(client.call("/apply-template", {"messages": messages, **_naming(model)})["prompt"])
 
 
 def properties(client: Client, model: str) -> Json:

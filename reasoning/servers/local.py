@@ -50,6 +50,7 @@ class LocalModel(Server):
         self.batcher.write(text := Text(list(prompt), limit, None, stops, request.temperature, request.seed))
 
         written = text.tokens[len(prompt) :]
+        self.count_tokens(len(written))
         stopped = written[-1] in stops | {tokenizer.end}
         return Completion(
             tokenizer.decode(written[: len(written) - stopped]), len(prompt), len(written), stopped

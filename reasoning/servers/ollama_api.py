@@ -10,6 +10,7 @@ from reasoning.common.errors import UserError
 from reasoning.common.progress import progress_bar
 from reasoning.common.results import Json
 from reasoning.common.stamp import read_stamp
+from reasoning.servers import streams
 from reasoning.servers.base import (
     RANKED,
     Completion,
@@ -62,7 +63,7 @@ class OllamaModel(Server):
         """Ollama gives a model the `context` that it is asked for, up to the model's own."""
         self.name, self.url, self.most = name, address(host), most
         self.client = Client(self.url, http or HttpOptions(PATIENCE[1], retries=0))
-        self.client.final = (_LOOP,)
+        self.client.final, self.client.on_tokens = (_LOOP,), self.count_tokens
         self.shown = self.call("show", {"model": name, "verbose": True})
         with understood():
             self.thinks = "thinking" in self.shown.get("capabilities", ())
@@ -73,6 +74,7 @@ class OllamaModel(Server):
             self.end = self.vocabulary[end] if self.vocabulary and end is not None else self.end
             own = about.get(f"{about.get('general.architecture')}.context_length")
             self.context = min(filter(None, (context, own)), default=None)
+            self.quantisation = (self.shown.get("details") or {}).get("quantization_level")
             self.template = self.shown.get("template") or ""
             self.identity = {"back_end": "ollama", "model": name, "weights": self.weights}
             self.identity |= {
@@ -115,8 +117,7 @@ class OllamaModel(Server):
                 )
 
     def chat_request(self, message: str) -> Json:
-        messages = [{"role": "user", "content": message}]
-        return {"model": self.name, "messages": messages, "think": self.thinks, "stream": False}
+        return {"model": self.name, "messages": self.messages(message), "think": self.thinks, "stream": False}
 
     def prompt_for(self, message: str) -> str:
         """The message, as the model's own chat template lays it out."""
@@ -162,14 +163,16 @@ class OllamaModel(Server):
         return steps
 
     def sample(self, request: Request, **fields: object) -> Json:
-        options = {"temperature": request.temperature, "seed": request.seed, "num_predict": request.most}
+        options = UNBIASED | self.sampling(request) | {"num_predict": request.most} | self.options
+        if fields.get("logprobs"):  # see `next_tokens`
+            options["top_p"] = 1
         stops = {"stop": request.stops} if request.stops else {}  # or else those of the model's Modelfile
-        return self.generate(request.text, options=options | stops | UNBIASED | self.options, **fields)
+        return self.generate(request.text, options=options | stops, **fields)
 
     def complete(self, request: Request) -> Completion:
         """Ollama breaks off a reply in which one token comes more than 30 times in a row."""
         try:
-            reply = self.sample(request)
+            reply = self.sample(request, stream=(is_streamed := request.most > streams.LONG))
         except UserError as failure:
             if _LOOP not in str(failure):
                 raise
@@ -180,7 +183,11 @@ class OllamaModel(Server):
                 return Looped(text, 0, 0, False)
             if not reply.get("done") or reply["done_reason"] not in ("stop", "length"):
                 raise UserError("Ollama gave up a reply before the model had ended it")
-            return completion_from(text, reply["prompt_eval_count"], reply["eval_count"], has_ended(reply))
+            completion = completion_from(
+                text, reply["prompt_eval_count"], reply["eval_count"], has_ended(reply)
+            )
+        self.count_tokens(0 if is_streamed else completion.written)
+        return completion
 
     def next_tokens(self, text: str) -> list[Option]:
         """Ollama ranks nothing at the end of a text, so it is made to write some other token."""

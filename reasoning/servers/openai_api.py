@@ -66,19 +66,19 @@ class OpenAIServer(Server):
         """The OpenAI API has no way to show a chat template, so each server has a route of its own."""
         with understood():
             if self.is_llama:
-                return apply_template(self.client, message, self.name)
-            chat = {"messages": [{"role": "user", "content": message}], "add_generation_prompt": True}
+                return apply_template(self.client, self.messages(message), self.name)
+            chat = {"messages": self.messages(message), "add_generation_prompt": True}
             tokens = self.client.call("/tokenize", {"model": self.name, **chat})["tokens"]
             return text_from(
                 self.client.call("/detokenize", {"model": self.name, "tokens": tokens})["prompt"]
             )
 
     def generate(self, request: Request, **fields: object) -> Json:
-        body = {"model": self.name, "prompt": request.text, "max_tokens": request.most, "seed": request.seed}
-        body |= {"temperature": request.temperature, "stop": request.stops, **AS_WRITTEN, **UNBIASED}
+        body = {"model": self.name, "prompt": request.text, "max_tokens": request.most}
+        body |= {"stop": request.stops, **AS_WRITTEN, **UNBIASED}
         if self.is_llama:
             body |= {**llama_api.UNBIASED, "preserved_tokens": [*request.stops, *self.marks]}
-        return self.client.call("/v1/completions", body | fields)
+        return self.client.call("/v1/completions", body | self.sampling(request) | fields)
 
     def complete(self, request: Request) -> Completion:
         reply = self.generate(request)
@@ -86,7 +86,9 @@ class OpenAIServer(Server):
             [choice], usage = reply["choices"], reply["usage"]
             stopped = {"stop": True, "length": False}[choice["finish_reason"]]  # "abort" is a failure
             text = choice["text"].removesuffix(self.end)
-            return completion_from(text, usage["prompt_tokens"], usage["completion_tokens"], stopped)
+            completion = completion_from(text, usage["prompt_tokens"], usage["completion_tokens"], stopped)
+        self.count_tokens(completion.written)
+        return completion
 
     def next_tokens(self, text: str) -> list[Option]:
         reply = self.generate(Request(text, 1), logprobs=RANKED)

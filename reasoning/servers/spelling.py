@@ -8,6 +8,7 @@ from reasoning.common.errors import UnknownToken, UserError
 from reasoning.servers.base import Request, Server
 
 SPACERS = "0123456789"  # between them, copies of a character cannot merge into one token
+_RARE = "1+1\U00010348\U00012000\U0001d11e\U000e0041"  # a sum, and four characters that hardly any text has
 
 
 Length = Callable[[str], int]
@@ -24,6 +25,15 @@ def length_after(server: Server, prompt: str) -> Length:
             return 0
 
     return length
+
+
+def has_byte_vocabulary(server: Server) -> bool:
+    """Such a model can read any text. It needs several tokens for a rare character, where others drop it."""
+    if getattr(server, "is_ours", False):
+        return False
+    if tokens := {*getattr(server, "vocabulary", ())}:  # as SentencePiece writes bytes, and as GPT-2 does
+        return {"<0x00>", "<0xF0>"} <= tokens or {*map(chr, range(0x100, 0x144)), "ð"} <= tokens
+    return length_after(server, "")(_RARE) > len(_RARE) + 2  # a server may add a token at each end
 
 
 def are_single_tokens(length: Length, marks: Iterable[str]) -> bool:
@@ -43,6 +53,8 @@ def has_token(server: Server, length: Length, text: str) -> bool:
 
 
 def require_spelling(server: Server, prompt: str, texts: Iterable[str], length: Length | None = None) -> None:
+    if has_byte_vocabulary(server):
+        return
     is_known = partial(has_token, server, length or length_after(server, prompt))
     for text in texts:
         untagged = re.sub("<[^<>]+>", lambda tag: "" if is_known(tag[0]) else tag[0], text)
