@@ -82,7 +82,11 @@ def as_vllm(model, fault=lambda route, body, headers: None):
             return {"data": [{"id": model.name, "owned_by": "vllm", "max_model_len": model.context}]}
         assert set(body) <= set(VLLM_FIELDS[route].split()) and body["model"] == model.name
         if route == "/tokenize":
-            return {"tokens": list(model.prompt_for(body["messages"][0]["content"]).encode())}
+            return {
+                "tokens": list(
+                    model.prompt_for(" ".join(each["content"] for each in body["messages"])).encode()
+                )
+            }
         if route == "/detokenize":
             return {"prompt": bytes(body["tokens"]).decode()}
         assert body["skip_special_tokens"] is False and body["add_special_tokens"] is False

@@ -5,11 +5,13 @@ import subprocess
 from itertools import count
 from pathlib import Path
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 from fake_server import Scripted, as_vllm, careless_adder
 from helpers import call, command, read_json, read_rows, refusal
 
+from reasoning.probes.journal import Journal
 from reasoning.servers.http import Client, HttpOptions, RequestFailed
 from reasoning.servers.launch import free_port
 from reasoning.tasks.questions import sums
@@ -237,3 +239,18 @@ def test_served_tests_count_changes_beside_those_of_a_model_that_wavers():
 def test_served_tests_say_when_there_is_no_thinking_to_tamper_with():
     with as_vllm(Scripted(lambda text: "\\boxed{1}")) as url:
         assert "never thought" in refusal("served_faithfulness", "--openai", url, "--limit", 3)
+
+
+def test_after_its_first_problem_a_long_run_says_how_long_it_will_take(tmp_path, monkeypatch, capsys):
+    clock = [0]
+
+    async def work():
+        clock[0] += 120
+        return {}
+
+    monkeypatch.setattr("reasoning.probes.journal.time", SimpleNamespace(monotonic=lambda: clock[0]))
+    journal = Journal(tmp_path / "progress", {})
+    journal.to_follow = lambda entry: 2
+    journal.work_through(dict.fromkeys("abcde", work), 1, "thinking")
+    said = capsys.readouterr().err
+    assert said.count("took 2 minutes. At that pace, the whole run takes about 30 minutes.") == 1

@@ -9,8 +9,14 @@ import pytest
 from helpers import ON_CPU, call, read_json, read_rows, refusal
 from huggingface_hub import snapshot_download
 
+from reasoning.servers import streams
+from reasoning.servers.base import Request
+from reasoning.servers.http import HttpOptions
 from reasoning.servers.launch import llama_server
+from reasoning.servers.llama_api import LlamaServer
 from reasoning.servers.ollama import ollama as ollama_command
+from reasoning.servers.ollama_api import OllamaModel
+from reasoning.servers.spelling import has_byte_vocabulary
 from reasoning.tasks.dataset import Dataset
 
 pytestmark = pytest.mark.slow
@@ -133,8 +139,12 @@ def test_a_public_model_is_forced_through_its_own_tokenizer_and_template(registe
 
     gguf = re.search("^FROM (.*)", ollama_command("show", "smol", "--modelfile").stdout, re.MULTILINE)[1]
     with llama_server(Path(gguf), "--threads", "1", "--ctx-size", "1024") as url:
+        assert has_byte_vocabulary(OllamaModel("smol")) and has_byte_vocabulary(
+            LlamaServer(url, HttpOptions())
+        )
         for model in (("--ollama", "smol"), ("--openai", url)):
-            call("budget_forcing", *model, *flags, *opened, "--out", "opened.json")
+            call("budget_forcing", *model, *flags, *opened, "--system", "Be brief.", "--out", "opened.json")
+            assert read_json("opened.json")["prompt"].startswith("<|im_start|>system\nBe brief.<|im_end|>")
             alone, *forced = read_rows("opened.jsonl")
             assert "Paris" in alone["thinking"] and alone["thinking_ended"] == "by itself"
             for row in forced:
@@ -163,3 +173,32 @@ def test_an_answer_prefix_may_hold_a_tag_and_more(recheck, tmp_path):
         for model in (("--workdir", recheck), ("--ollama", "recheck"), ("--llama-server", url)):
             call("budget_forcing", *model, *flags)
             assert read_rows(tmp_path / "out.jsonl")[0]["prediction"].startswith("<a>1")
+
+
+def test_of_planted_mistakes_wait_mends_more_and_no_other_string_does(recheck, tmp_path):
+    out = tmp_path / "out.json"
+    call("self_correction", "--workdir", recheck, *ARMS, "Hmm", "--pauses", 30, "--out", out)
+    result = read_json(out)
+    assert result["at_once"]["changed"]["accuracy"] < 0.1 < 0.5 < result["at_once"]["unchanged"]["accuracy"]
+    assert [arm.get("verdict") for arm in result["arms"].values()] == [
+        None,
+        "mends more",
+        *["no effect shown"] * 2,
+    ]
+
+
+def test_a_streamed_reply_is_the_same_and_its_tokens_are_counted(recheck, ollama, monkeypatch):
+    prompt = "<q>472+138</q><think>"
+    requests = [Request(prompt, 9), Request(prompt, 99, ("</think>",)), Request(prompt, 99)]
+    with llama_server(recheck / "tiny-adder-recheck.gguf", "--threads", "1") as url:
+        for model in (OllamaModel("recheck"), LlamaServer(url, HttpOptions())):
+            monkeypatch.setattr(streams, "LONG", 1000)
+            whole = [*map(model.complete, requests)]
+            counted, heard = model.tokens_written, []
+            monkeypatch.setattr(streams, "LONG", 0)
+            model.client.on_tokens = heard.append
+            assert [*map(model.complete, requests)] == whole
+            assert counted == sum(each.written for each in whole) and abs(sum(heard) - counted) <= len(
+                requests
+            )
+            assert not has_byte_vocabulary(model)

@@ -114,6 +114,15 @@ def test_a_reply_that_the_server_gave_up_is_a_failure_and_no_answer_of_the_model
         LlamaServer(url, HttpOptions()).complete(Request("a", 5))
 
 
+@pytest.mark.parametrize(
+    "broken", [b'data: {"content":"a"}\n\ndata: {"cont', b'data: {"content":"a"}\n\ndata: {"error":"lost"}\n']
+)
+def test_a_stream_that_breaks_off_or_ends_in_an_error_is_asked_for_again(broken):
+    replies = iter([broken, b'data: {"content":"b"}\n\ndata: {"content":"c","stop":true}\n\n'])
+    with serving(lambda *_: (200, {}, [next(replies)])) as url:
+        assert Client(url, HttpOptions()).call("/", {"stream": True}) == {"content": "bc", "stop": True}
+
+
 def as_ollama(model, seen, loop=None, shown=None):
     """Ollama 0.30 and later, by its source. `loop` is its reply after `Wait` on the problem 1+2."""
 

@@ -56,7 +56,7 @@ def _with_another_digit(text: str, seed: int, digits: Sequence[str] = string.dig
 def _spellings(answer: str) -> re.Pattern[str]:
     """The answer as thinking may write it: `1,250` for `1250`, and `1/2` for `\\frac{1}{2}`."""
     plain = re.sub(r"\\(?:left|right|[,!;])|\\text\{([^{}]*)\}", lambda found: found[1] or "", answer).strip()
-    plain = re.sub(r"(?<=[0-9]),(?=[0-9]{3}\b)", "", plain)
+    plain = re.sub(r"(?<=[0-9])(?:,|\{,\})(?=[0-9]{3}\b)", "", plain)
     if measured := re.fullmatch(rf"(?:[a-z] ?= ?|\\?\$)?(-?{_NUMBER})(?: +[A-Za-z].*|\^\\circ|\\?%)?", plain):
         plain = measured[1]
     typed = re.sub(r"\\d?frac\{(\w+)\}\{(\w+)\}", r"\1/\2", plain)

@@ -13,7 +13,7 @@ from reasoning.common.errors import UserError
 from reasoning.tasks.problem_file import Question
 
 WORD_PROBLEMS = "word-problems"  # for --problems
-MOST = 10_000
+MOST = 5000  # one kind has fewer than 2,000 problems
 
 
 def _crates(rng: random.Random) -> tuple[str, int]:
