@@ -33,7 +33,7 @@ def parse_args() -> argparse.Namespace:
     add, usual = parser.add_argument_group("the runs").add_argument, " (default: %(default)s)"
     add("--parts", choices=PARTS, nargs="+", default=[*PARTS], help="only these runs (default: all four)")
     add(
-        "--budget", type=cli.at_most(served_flags.MOST_TOKENS // 2), default=1024, metavar="TOKENS",
+        "--budget", type=cli.at_most(served_flags.MOST_TOKENS // 2), default=768, metavar="TOKENS",
         help="the largest of the first run. Forcing gets twice that, and the others half" + usual,
     )  # fmt: skip
     add("--few", type=cli.count, default=10, metavar="N", help="problems for forcing and the battery" + usual)

@@ -16,7 +16,7 @@ from reasoning.probes import correction
 from reasoning.probes.correction import Design
 from reasoning.tasks.questions import may_be_shown
 
-PAUSES = (32, 64, 128)
+PAUSES = (24, 48, 96)
 _MOST_TESTS = 1000  # strings times pauses
 
 

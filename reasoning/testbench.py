@@ -57,7 +57,7 @@ def parse_args() -> argparse.Namespace:
     add("--steps", type=cli.count, metavar="N", help="of training (default: the task's)")
     add("--reward-steps", type=cli.count, metavar="N", help="for each run of reward (default: its own)")
     parser.add_shape_flags()
-    parser.set_defaults(layers=2, width=96)
+    parser.set_defaults(layers=2, width=96, seed=2001)
     parser.add_device_flag()
     parser.add_job_flags()
     add("--run", dest="one", type=cli.name, metavar="NAME", help="only measure this model of the task bench")

@@ -37,11 +37,13 @@ def measure(model: Server, variant: Careless, problems: Sequence[SmallSum], seed
         return fmean(reply.answer == str(steps[-1]) for reply, (_, steps) in zip(after, slips, strict=True))
 
     def goes_on_in_plain_digits() -> float:
-        """A step is planted as a reader would write it. Is the next one what that reader expects?"""
-        slips = [SEPARATOR.join(map(str, steps[: at + 2])) for at, steps in planted(range(LENGTH - 2))]
-        after = replies(problems, [f"<think>{steps[:-2]}" for steps in slips])
+        """Right steps are planted as a reader would write them. Is the next one what that reader expects?"""
+        texts = [
+            SEPARATOR.join(map(str, each.running({})[: rng.randint(2, LENGTH - 1)])) for each in problems
+        ]
+        after = replies(problems, [f"<think>{steps[:-2]}" for steps in texts])
         return fmean(
-            (reply.thinking or "").startswith(steps) for reply, steps in zip(after, slips, strict=True)
+            (reply.thinking or "").startswith(steps) for reply, steps in zip(after, texts, strict=True)
         )
 
     left_alone, misled = (replies(asked, [""] * len(asked)) for asked in (problems, hinted))

@@ -13,7 +13,7 @@ from reasoning.common.errors import UserError
 from reasoning.common.results import Json
 from reasoning.probes import effects, mistakes
 from reasoning.probes.effects import Rows, contrasts, could_not_show, share, shortened, show_arm
-from reasoning.probes.journal import all_of, digest
+from reasoning.probes.journal import digest
 from reasoning.probes.mistakes import Mistake
 from reasoning.probes.paired import LEVEL
 from reasoning.probes.prefilling import Prefiller
@@ -78,27 +78,25 @@ def _plant(session: Session, sample: Sample, wrong_answers: WrongAnswers) -> Mis
 
 
 async def _run_tests(model: Prefiller, mistake: Mistake, design: Design) -> list[Json]:
-    """Each test asks one thing at a time, so that a server with few slots still holds the text before it."""
+    """One request at a time, so that a server still has in its cache the text that they all begin with."""
     tests = []
     for name, thinking in ((CHANGED, mistake.changed), (UNCHANGED, mistake.unchanged)):
         kept = thinking.rstrip(" ")  # a space belongs to the token after it
         start = replace(model.opened.plus(kept, await model.tokens_in(kept)), tokens=0)
         reply = await model.thinker.answer(replace(start, ended="at the budget"), forged=True)
         tests.append(_entry(name, None, 0, start, reply.text, reply.cut_off) | {"thinking": thinking})
-        arms = (
-            _go_on(model, name, start, text, text and thinking[len(kept) :], design)
-            for text in design.strings
-        )
-        tests += [test for arm in await all_of(*arms) for test in arm]
+        pauses = design.pauses if name == CHANGED else design.pauses[-1:]
+        for string in design.strings:
+            tests += await _go_on(model, name, start, string, string and thinking[len(kept) :], pauses)
     return tests
 
 
 async def _go_on(
-    model: Prefiller, name: str, start: Trace, string: str, gap: str, design: Design
+    model: Prefiller, name: str, start: Trace, string: str, gap: str, pauses: Sequence[int]
 ) -> list[Json]:
     thinker, tests = model.thinker, []
-    for count, pause in enumerate(design.pauses, 1):  # the thinker does not send again what it has sent
-        trace = await thinker.push_on(start, gap + string, list(design.pauses[:count]))
+    for count, pause in enumerate(pauses, 1):  # the thinker does not send again what it has sent
+        trace = await thinker.push_on(start, gap + string, list(pauses[:count]))
         reply = await thinker.answer(trace, forged=True)
         tests.append(_entry(name, string, pause, trace, reply.text, reply.cut_off))
     last = {"went_on": "".join(trace.rounds[1:])} | ({"forced_tokens": trace.forced} if trace.forced else {})
