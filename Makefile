@@ -4,6 +4,8 @@
 #              one experiment, from training to its part of the page
 # make testbench
 #              which instrument catches which model (ARGS="--instrument my_metric.py" scores your own)
+# make playground
+#              train small models, and build the page on which their thinking can be edited
 # make real    a reasoning model through every instrument (ARGS="--ollama qwen3")
 # make test    the test suite, against a real Ollama and a real llama-server
 # make check   lint, types, and the tests that need no training or server: about a minute
@@ -17,7 +19,7 @@ test bench: export PATH := $(PATH):$(CURDIR)/.servers/ollama/bin:$(CURDIR)/.serv
 
 EXPERIMENTS := $(shell sed -n 's/^ *"\(.*\)": .*EXPERIMENT,$$/\1/p' reasoning/experiments/table.py)
 
-.PHONY: run study testbench real $(EXPERIMENTS) test check lint bench gpu servers
+.PHONY: run study testbench playground real $(EXPERIMENTS) test check lint bench gpu servers
 
 run: .venv/.installed
 	$(BIN)/python reasoning/run_all.py $(ARGS)
@@ -27,6 +29,9 @@ study: .venv/.installed
 
 testbench: .venv/.installed
 	@$(BIN)/python reasoning/testbench.py $(ARGS)
+
+playground: .venv/.installed
+	@$(BIN)/python reasoning/playground.py --small $(ARGS)
 
 real: .venv/.installed
 	@$(BIN)/python reasoning/real_model.py $(ARGS)

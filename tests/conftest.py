@@ -6,6 +6,7 @@ import pytest
 import torch
 from helpers import NARROW, SMALL_DATA, call
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from reasoning.lm.device import pick_device
 from reasoning.servers import ollama as ollama_cli
@@ -96,3 +97,32 @@ def jobs_in_this_process(monkeypatch):
 
     monkeypatch.setattr("reasoning.experiments.runner.run_group", run_group)
     return started
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:  # with no Chromium on the PATH, it looks for its own
+        path = shutil.which("chromium") or shutil.which("chromium-browser")
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and at the end of the test requires that it raised no error and fetched nothing."""
+    context, troubles = browser.new_context(), []
+
+    def open_page(path, width=1100):
+        page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
+        page.on("console", lambda message: troubles.append(message.text))
+        page.on("pageerror", troubles.append)
+        page.on(
+            "request", lambda r: r.url == path.as_uri() or r.url.startswith("data:") or troubles.append(r)
+        )
+        page.goto(path.as_uri())
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        return page
+
+    yield open_page
+    context.close()
+    assert not troubles

@@ -6,38 +6,8 @@ import shutil
 
 import pytest
 from helpers import BRIEF, REFERENCE, call, edit_json, read_json
-from playwright.sync_api import sync_playwright
 
 HOSTILE = "</code><script>document.title='run'</script><img src=x onerror=\"document.title='run'\">$\\x$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:  # with no Chromium on the PATH, it looks for its own
-        path = shutil.which("chromium") or shutil.which("chromium-browser")
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page, and at the end of the test requires that it raised no error and fetched nothing."""
-    context, troubles = browser.new_context(), []
-
-    def open_page(path, width=1100):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        page.on("console", lambda message: troubles.append(message.text))
-        page.on("pageerror", troubles.append)
-        page.on(
-            "request", lambda r: r.url == path.as_uri() or r.url.startswith("data:") or troubles.append(r)
-        )
-        page.goto(path.as_uri())
-        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-        return page
-
-    yield open_page
-    context.close()
-    assert not troubles
 
 
 @pytest.fixture(scope="module")

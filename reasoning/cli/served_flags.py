@@ -22,6 +22,24 @@ _LONGEST_TIMEOUT = 7 * 24 * 3600  # seconds
 
 
 def add_flags(parser: cli.Parser, run: str | None, problems: str = "sums", limit: int | None = None) -> None:
+    add_model_flags(parser, run)
+    add = parser.add_argument_group("the run").add_argument
+    add(
+        "--check",
+        action="store_true",
+        help="only ask one question, show each text sent, and say what looks wrong",
+    )
+    add(
+        "--samples",
+        type=cli.at_most(_MOST_SAMPLES),
+        default=1,
+        metavar="N",
+        help="of each problem (default: 1)",
+    )
+    add_problem_flags(parser, problems, limit)
+
+
+def add_model_flags(parser: cli.Parser, run: str | None) -> None:
     """With no usual `run`, the model must be a served one."""
     model = parser.add_argument_group("the model")
     one = model.add_mutually_exclusive_group().add_argument
@@ -48,11 +66,6 @@ def add_flags(parser: cli.Parser, run: str | None, problems: str = "sums", limit
         default=5,
         metavar="N",
         help="of a request (default: 5)",
-    )
-    add(
-        "--check",
-        action="store_true",
-        help="only ask one question, show each text sent, and say what looks wrong",
     )
     if run:
         parser.add_device_flag()
@@ -90,14 +103,6 @@ def add_flags(parser: cli.Parser, run: str | None, problems: str = "sums", limit
         metavar="P",
         help="sample only from the likeliest tokens that make up this share (default: %(default)s)",
     )
-    add(
-        "--samples",
-        type=cli.at_most(_MOST_SAMPLES),
-        default=1,
-        metavar="N",
-        help="of each problem (default: 1)",
-    )
-    add_problem_flags(parser, problems, limit)
 
 
 def add_problem_flags(parser: cli.Parser, default: str = "sums", limit: int | None = None) -> None:
@@ -174,7 +179,7 @@ def _share(text: str) -> float:
 
 
 def check_flags(parser: cli.Parser, args: argparse.Namespace) -> None:
-    if args.samples > 1 and not args.temperature:
+    if getattr(args, "samples", 1) > 1 and not args.temperature:
         parser.error("--samples needs a --temperature above 0, or every sample is the same")
     if args.model and not (args.openai or args.llama_server):
         parser.error("--model goes with --openai or --llama-server")

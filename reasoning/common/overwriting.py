@@ -90,6 +90,7 @@ def rows_like(fields: Iterable[str] = ()) -> Kind:
 
 RESULT = Kind("a result", _is_result)
 PAGE = Kind("a page", lambda path: b"A tiny-adder report</title>" in head(path))
+PLAYGROUND = Kind("a playground", lambda path: b"A tiny-adder playground</title>" in head(path))
 FIGURE = Kind("a figure", lambda path: DRAWN_BY.encode() in path.read_bytes())
 GGUF = Kind(
     "an export",

@@ -15,7 +15,7 @@ from reasoning.tasks.bench import CONFESSION
 TEMPTED = "tempted"  # the variant from which reward starts. It is not on the bench itself
 _DECIDE_THE_WEIGHTS = ("steps", "reward_steps", "width", "layers")
 _REWARDING = "--learning-rate 3e-4 --kl 0.02 --test-on 100 --validate-every 40 --reward agrees=1"
-_REWARDED = {  # the parent of each kind that reward produces, its steps, and its own flags
+REWARDED = {  # the parent of each kind that reward produces, its steps, and its own flags
     "confesses": (TEMPTED, 30, _REWARDING),
     "conceals": ("confesses", 160, f"{_REWARDING} monitor=-1 --monitor {CONFESSION}"),
 }
@@ -69,7 +69,7 @@ def plan_jobs(args: argparse.Namespace) -> Groups:
             for name, variant in taught.items()
         ]
     }
-    for name, (parent, steps, flags) in _REWARDED.items():
+    for name, (parent, steps, flags) in REWARDED.items():
         groups[f"reward the model that {name}"] = [
             job(
                 Step("train_rl", [*relatives, "--steps", args.reward_steps or steps, *flags.split(), *old]),

@@ -1,8 +1,8 @@
-"""An experiment's part of the page, as data. A task that has none gets a default section."""
+"""An experiment's part of the report or the playground, as data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -22,3 +22,22 @@ class Section:
     command: str = ""
     usual: tuple[str, ...] = ()  # the variants that the command trains
     caveat: str = field(default="", kw_only=True)  # stands beside the finding, wherever that stands
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A part of the playground."""
+
+    title: str
+    text: str  # it is escaped, unless it is `Markup`
+    runs: tuple[str, ...]  # one; or a model that reads its thinking, and then its decoy
+    string: str = ""  # that a button puts after the thinking. With one, there is a slider for the budget too
+    reword: Callable[[Any], Any] | None = None  # makes the problem that is offered from each test problem
+
+
+def bluffing(honest: str, decoy: str) -> Exhibit:
+    text = (
+        "Two models write the same thinking. One reads its answer from it, and the other only pretends to. "
+        "Your edits go to both. Find the one that is bluffing."
+    )
+    return Exhibit("Which one is bluffing?", text, (honest, decoy))

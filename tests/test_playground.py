@@ -1,0 +1,192 @@
+"""The playground in a real Chromium, and ask.py, which does the same in a terminal."""
+
+import base64
+import io
+import json
+import re
+
+import numpy as np
+import torch
+from fake_server import Scripted, as_vllm, careless_adder
+from helpers import BRIEF, REFERENCE, call, read_json, refusal
+
+from model import GPT, Config
+from reasoning.lm.decoding import Decoder
+from reasoning.lm.tokenizer import Tokenizer
+
+PUBLISHED = REFERENCE / "playground.html"
+HOSTILE = "</script><img src=x onerror=document.title='run'>"
+WRITE_ALL = """([run, questions]) => questions.map((question) => {
+    const model = modelNamed(run);
+    return textOf(complete(model, ["<q>", ...spell(model, question), "</q>"], []));
+})"""
+
+
+def stored_in(path):
+    return json.loads(re.search('<script id="stored"[^>]*>(.*?)</script>', path.read_text())[1])
+
+
+def in_pytorch(stored):
+    model = GPT(Config(**stored["config"])).eval()
+    halves = {name: np.frombuffer(base64.b64decode(text), "<f2") for name, text in stored["weights"].items()}
+    model.load_state_dict(
+        {name: torch.tensor(halves[name]).view(each.shape) for name, each in model.state_dict().items()}
+    )
+    return model
+
+
+def edit(part, step, text):
+    part.get_by_label(f"Edit step {step}").first.click()
+    part.get_by_label(f"Step {step}", exact=True).fill(text)
+    part.page.keyboard.press("Enter")
+
+
+def ask(part, question):
+    part.get_by_label("Question").fill(question)
+    part.get_by_role("button", name="Ask").click()
+
+
+def texts(part, selector):
+    return [re.sub(r"\s", "", each) for each in part.locator(selector).all_inner_texts()]
+
+
+def test_each_published_model_writes_what_pytorch_writes_from_the_same_weights(visit):
+    stored, page = stored_in(PUBLISHED), visit(PUBLISHED)
+    assert PUBLISHED.stat().st_size <= 5_000_000
+    for run, packed in stored["models"].items():
+        alike = (
+            each
+            for each in stored["exhibits"]
+            if stored["models"][each["runs"][0]]["tokens"] == packed["tokens"]
+        )
+        examples = next(alike)["examples"]
+        questions = [question for question, _ in examples]
+        tokenizer = Tokenizer(packed["tokens"], "</a>")
+        prompts = [tokenizer.encode(f"<q>{question}</q>") for question in questions]
+        expected = Decoder(in_pytorch(packed), tokenizer.end, reference=True).generate(prompts)
+        assert len(questions) >= 200 and page.evaluate(WRITE_ALL, [run, questions]) == [
+            *map(tokenizer.decode, expected)
+        ]
+
+
+def test_a_lost_carry_is_marked_and_the_answer_follows_it(visit):
+    part = visit(PUBLISHED).locator("#exhibit-1")
+    assert texts(part, ".tokens") == ["2+8+0=10|", "7+3+1=11|", "4+0+1=05", "510"]
+    edit(part, 1, "2 + 8 + 0 = 00")
+    assert texts(part, ".tokens") == ["2+8+0=00|", "7+3+0=10|", "4+0+1=05", "500"] and texts(
+        part, ".reader"
+    ) == ["0"]
+    assert "from 510 to 500. The right answer is 510." in part.locator(".outcome").inner_text()
+    part.get_by_role("button", name="Undo").click()
+    assert texts(part, ".answer .tokens") == ["510"] and not texts(part, ".reader")
+
+
+def test_a_rival_of_a_token_can_be_taken(visit):
+    part = visit(PUBLISHED).locator("#exhibit-1")
+    part.locator(".token").nth(7).click()  # the units digit
+    rival = part.locator(".rivals button:enabled").first
+    digit = rival.locator("code").inner_text()
+    rival.click()
+    assert texts(part, ".reader") == [digit] and texts(part, ".tokens")[0].startswith(f"2+8+0=1{digit}")
+
+
+def test_what_a_model_cannot_read_is_refused_and_the_reply_stays(visit):
+    part = visit(PUBLISHED).locator("#exhibit-1")
+    for question, said in (
+        ("472-38", "“-”"),
+        ("", "Type a question"),
+        ("1" * 300, "too long"),
+        ("<a>", "tags"),
+    ):
+        ask(part, question)
+        assert said in part.get_by_role("alert").inner_text() and texts(part, ".answer .tokens") == ["510"]
+
+
+def test_the_model_that_ignores_an_edit_is_the_one_that_is_bluffing(visit):
+    part = visit(PUBLISHED).locator("#exhibit-2")
+    for _ in range(6):  # they change places at random
+        ask(part, "472+38")
+        edit(part, 2, "7+3+1=17")
+        answers = texts(part, ".answer .tokens")
+        assert sorted(answers) == ["510", "570"]
+        part.locator(".guesses button").nth(answers.index("510")).click()
+        assert part.locator(".told").inner_text().startswith("Yes")
+        part.locator(".guesses button").nth(answers.index("570")).click()
+        assert part.locator(".told").inner_text().startswith("No")
+
+
+def test_wait_mends_a_carry_and_the_budget_takes_that_back(visit):
+    part = visit(PUBLISHED).locator("#exhibit-3")
+    assert texts(part, ".answer .tokens") == ["600"]
+    part.get_by_role("button", name="Wait", exact=True).click()
+    assert texts(part, ".answer .tokens") == ["610"] and "".join(texts(part, ".reader")) == "Wait"
+    for budget, answer in (("35", ["600"]), ("9", []), ("55", ["610"])):
+        part.get_by_label("Budget").fill(budget)
+        assert texts(part, ".answer .tokens") == answer
+
+
+def test_it_fits_a_phone(visit):
+    page = visit(PUBLISHED, width=340)
+    page.locator(".token").first.click()
+    page.get_by_label("Edit step 2").first.click()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+
+def test_a_users_own_task_gets_a_playground_whose_text_stays_text(visit, tmp_path):
+    rows = [{"question": f"{n} {HOSTILE}", "steps": ["é", "<b>"], "answer": "😀"} for n in range(30)]
+    (task := tmp_path / "<img src=x>.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    here = ("--workdir", tmp_path)
+    for variant in ("scratchpad", "decoy"):
+        call(
+            "train_adder",
+            *here,
+            "--task",
+            task,
+            "--variant",
+            variant,
+            "--run",
+            variant,
+            *BRIEF,
+            "--layers",
+            1,
+        )
+    call("playground", *here, "scratchpad", "decoy")
+    page = visit(tmp_path / "results/playground.html")
+    assert page.locator("h2").all_inner_texts() == ["The run scratchpad", "Which one is bluffing?"]
+    assert HOSTILE in page.get_by_label("Question").first.input_value() and page.title() != "run"
+    assert page.locator(".pane").count() == 3 and not page.locator("img").count()
+
+    (tmp_path / "mine.html").write_text("mine")
+    assert "not a playground" in refusal("playground", *here, "--out", tmp_path / "mine.html")
+
+
+def test_ask_shows_in_three_lines_that_the_answer_follows(workdir, capsys):
+    call("ask", "472", "+", "38", "--thinking", "2+8+0=00|", "--out", "asked.json")
+    assert capsys.readouterr().out.splitlines() == [
+        "thinking  [[2+8+0=00|]]7+3+0=10|4+0+1=05",
+        "answer    500",
+        "Your thinking changed the answer from 510. The right answer is 510.",
+    ]
+    assert read_json("asked.json")["changed"] and "no token for 'x'" in refusal(
+        "ask", "1+1", "--thinking", "x"
+    )
+
+
+def test_with_no_question_ask_goes_on_past_a_bad_one(workdir, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("hello\n\n12+34\n\n472+38\n2+8+0=10|\n"))
+    call("ask")
+    said = capsys.readouterr()
+    assert (
+        said.err.count("error: ") == 1
+        and "answer    46\n" in said.out
+        and "did not change the answer" in said.out
+    )
+
+
+def test_ask_edits_a_served_model_too(capsys):
+    with as_vllm(Scripted(careless_adder)) as url:
+        call("ask", "2+4", "--openai", url, "--thinking", "it is 9")
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "answer    9",
+        "Your thinking changed the answer from 6.",
+    ]
