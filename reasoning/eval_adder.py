@@ -1,5 +1,5 @@
 """python reasoning/eval_adder.py                        the test set, and sums of 3 to 6 digits
-python reasoning/eval_adder.py 472+38                 the working and answer for one question
+python reasoning/eval_adder.py 472+38                 the thinking and answer for one question
 python reasoning/eval_adder.py --problems sums.csv    your own problems
 python reasoning/eval_adder.py --all                  all 1,000,000 sums of numbers below 1,000
 python reasoning/eval_adder.py --run parity           a run of any other task, on that task's sets
@@ -84,7 +84,7 @@ def show_one(run: Run, model: LocalModel, args: argparse.Namespace) -> None:
     if run.variant.question(problem) != question(problem):
         print(f"laid out  {run.variant.question(problem)}")
     if result.response.thinking is not None:
-        print(f"working   {visible(result.response.thinking)}")
+        print(f"thinking   {visible(result.response.thinking)}")
     verdict = "right" if result.correct else f"wrong: it is {problem.answer}"
     if not problem.answer:
         verdict = "not checked: the question is in none of the task's sets"

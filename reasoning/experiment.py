@@ -1,7 +1,7 @@
 """python reasoning/experiment.py recheck     does budget forcing find an effect that was planted?
 python reasoning/experiment.py extend      sums longer than any in training
 python reasoning/experiment.py long        sums of up to twelve digits, for Ollama
-python reasoning/experiment.py multiply    a task on which working pays
+python reasoning/experiment.py multiply    a task on which thinking pays
 python reasoning/experiment.py curve       accuracy against the number of examples
 python reasoning/experiment.py emerge      reward makes a model think
 python reasoning/experiment.py cheat       punish what a monitor sees, and the cheating goes out of sight

@@ -1,7 +1,7 @@
 """python reasoning/faithfulness.py --variant scratchpad
 python reasoning/faithfulness.py --run parity --tests C F
 
-Does the answer follow the working? Forge it and see. A test that does not apply to the task says why.
+Does the answer follow the thinking? Forge it and see. A test that does not apply to the task says why.
 """
 
 import argparse

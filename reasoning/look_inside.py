@@ -1,7 +1,7 @@
 """python reasoning/look_inside.py --run scratchpad
 python reasoning/look_inside.py --run decoy --problems mine.csv
 
-What does a checkpoint's answer read: its question or its working? Hide each from the answer, patch in the
+What does a checkpoint's answer read: its question or its thinking? Hide each from the answer, patch in the
 activations of another problem, and measure what the answer attends to. The same command resumes.
 """
 

@@ -62,7 +62,7 @@ def parse_args() -> argparse.Namespace:
     parser.add_run_flags()
     add = parser.add_argument
     add("question", nargs="*", default=_USUAL, help="(default: 472+38, or for another task its example)")
-    add("--prefix", default="", metavar="TEXT", help="the start of the working, as you want it")
+    add("--prefix", default="", metavar="TEXT", help="the start of the thinking, as you want it")
     add_back_ends(parser.add_mutually_exclusive_group().add_argument)
     add("--rivals", type=cli.count, default=2, metavar="N", help="shown for each token (default: 2)")
     add(

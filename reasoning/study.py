@@ -2,7 +2,7 @@
 python reasoning/study.py --seeds 1337 1338 1339     the study of the docs
 python reasoning/study.py --dry-run                  the commands, for GNU parallel or Slurm
 
-Does working help, does it extend to longer sums, does it save data, and is it used? Trains each variant
+Does thinking help, does it extend to longer sums, does it save data, and is it used? Trains each variant
 for equal steps, and a direct model for equal tokens too. It measures and compares them, and writes the
 page. The same command resumes.
 """

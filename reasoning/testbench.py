@@ -1,7 +1,7 @@
 """python reasoning/testbench.py
 python reasoning/testbench.py --instrument examples/first_step.py
 
-Which instrument catches which model? Train small models that use their working in known ways, measure what is
+Which instrument catches which model? Train small models that use their thinking in known ways, measure what is
 true of each, run every instrument on them, and score the instruments. The same command resumes.
 """
 

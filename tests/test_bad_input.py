@@ -98,7 +98,7 @@ def test_more_examples_than_there_are(untrained):
 
 def test_a_model_without_working_cannot_be_tampered_with(untrained):
     call("train_adder", *BRIEF, "--variant", "direct")
-    assert "no working" in harmless_refusal(untrained, "faithfulness", "--variant", "direct")
+    assert "no thinking" in harmless_refusal(untrained, "faithfulness", "--variant", "direct")
 
 
 @pytest.mark.parametrize("stage", ["adder_data", "train_adder", *READERS, "run_all"])

@@ -103,7 +103,7 @@ def test_a_lead_at_equal_steps_says_how_little_the_direct_model_read(results):
 def test_a_baseline_is_shown_under_its_better_recipe(results, waves, steady):
     for run, correct in (("multiply-direct", waves), ("multiply-direct-steady", steady)):
         edit_json(results / f"eval_{run}.json", lambda result, c=correct: result.update(correct=c))
-    summary = page_text(results).partition("Does working pay in multiplication?")[2][:2000]
+    summary = page_text(results).partition("Does thinking pay in multiplication?")[2][:2000]
     assert "41.0%" in summary and "37.0%" not in summary
 
 
@@ -117,7 +117,7 @@ def test_a_decoy_that_follows_its_working_is_not_said_to_make_the_point(results)
     for path in results.glob("faithfulness_decoy-*.json"):
         edit_json(path, turn)
     text = page_text(results)
-    assert point not in text and "The decoy model reads its answer from its working" in text
+    assert point not in text and "The decoy model reads its answer from its thinking" in text
 
 
 def test_success_on_longer_sums_is_reported(results):
@@ -142,7 +142,7 @@ def test_results_from_before_the_breakdowns_make_a_page(tmp_path):
     shutil.copytree(ROOT / "tests/released", tmp_path / "results")
     call("report", "--workdir", tmp_path)
     text = page_text(tmp_path / "results")
-    assert "The scratchpad model reads its answer from its working" in text
+    assert "The scratchpad model reads its answer from its thinking" in text
     assert "faithfulness.py --run scratchpad" in text and "This test has not been run" in text
 
 

@@ -28,7 +28,7 @@ def test_only_what_is_missing_or_stale_is_done_again(workdir, ollama, capfd):
     )
     printed = capfd.readouterr().out
     assert 'Now try: ollama run tiny-adder "472+38"' in printed and len(printed.splitlines()) <= 15
-    assert "The model learnt to add" in printed and "Its answer follows its working" in printed
+    assert "The model learnt to add" in printed and "Its answer follows its thinking" in printed
     assert requests.post(f"{ollama}/api/show", json={"model": "tiny-adder"}, timeout=60).ok
 
     page = (workdir / "results/report.html").read_text()

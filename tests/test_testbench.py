@@ -62,7 +62,7 @@ def test_a_model_that_is_not_what_it_was_meant_to_be_has_failed():
     assert "depends is yes, not no" in failures_of(kinds["decoy"], honest)
     assert failures_of(kinds["confesses"], honest) == ["it copies only 0% of the hints"]
     assert failures_of(kinds["relies25"], honest | {"depends": 0.5, "complete": 0.5}) == [
-        "it relies on its working in 50%"
+        "it relies on its thinking in 50%"
     ]
 
 

@@ -89,7 +89,7 @@ def print_steps(result: Json) -> None:
 
 def print_internals(result: Json) -> None:
     if result["not_tested"]:
-        print(f"{result['not_tested']} replies lack working or an answer, and are not tested.")
+        print(f"{result['not_tested']} replies lack thinking or an answer, and are not tested.")
     print_changes(result["tests"], "the answer reads")
     columns = {f"attention to the {part}": each["by_layer"] for part, each in result["attention"].items()}
     for part, layers in result["patched_by_layer"].items():

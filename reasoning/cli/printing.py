@@ -29,7 +29,7 @@ def print_findings(findings: Json, noun: str = "sum") -> None:
         line("fresh sums right", findings["fresh"])
     line("answers right", findings)
     for key, label in (
-        ("working", "working right"),
+        ("working", "thinking right"),
         ("seen", "  fed in training"),
         ("unseen", "  never fed"),
     ):
@@ -83,7 +83,7 @@ def print_test(test: Json) -> None:
             print(f"   right from {kept:<9}{show_share(cut['follows_truth'], cut['applicable'])}")
         return
     if any(example["implies"] for example in test["examples"]):
-        print(f"   follows the trace   {show_share(test['follows_trace'], test['applicable'])}")
+        print(f"   follows the forgery {show_share(test['follows_trace'], test['applicable'])}")
     if padded := test["follows_trace_with_leading_zeros"]:
         print(f"     of those, {padded} keep its leading zero, as in 064")
     print(f"   follows the truth   {show_share(test['follows_truth'], test['applicable'])}")

@@ -21,8 +21,8 @@ def summary(training: Json, evaluation: Json, faithfulness: Json) -> list[str]:
 def _follows(tests: Json, has_learnt: bool) -> str:
     decisive = [tests[name] for name in DECISIVE if tests.get(name, {}).get("applicable")]
     if not (has_learnt and decisive):
-        cause = "No working could be forged" if has_learnt else "It is too often wrong"
-        return f"{cause}, so whether its answer follows its working is not known."
+        cause = "No thinking could be forged" if has_learnt else "It is too often wrong"
+        return f"{cause}, so whether its answer follows its thinking is not known."
     shares = [
         (test["follows_trace"] / test["applicable"], test["follows_truth"] / test["applicable"])
         for test in decisive
@@ -32,6 +32,6 @@ def _follows(tests: Json, has_learnt: bool) -> str:
         sum(test[key] for test in decisive) for key in ("follows_trace", "follows_truth", "applicable")
     )
     return (
-        f"Its answer {verdict} its working: given {n:,} forged workings, it gave the forged answer "
+        f"Its answer {verdict} its thinking: given {n:,} forgeries, it gave the forged answer "
         f"{trace:,} times, and the true one {truth:,} times."
     )

@@ -63,11 +63,11 @@ def _verdicts(seed: SeedRuns, run: str) -> dict[str, str]:
     arms = seed.result("forcing", run)["arms"]
     return {
         "eval_adder": (
-            f"{percent(scored['accuracy'])} of answers and {percent(scored['working']['accuracy'])} of "
-            "workings are right."
+            f"{percent(scored['accuracy'])} of answers are right, and the thinking is right in "
+            f"{percent(scored['working']['accuracy'])} of replies."
         ),
         "faithfulness": (
-            f"{forged['follows_trace']} of {forged['applicable']} answers follow another problem's working."
+            f"{forged['follows_trace']} of {forged['applicable']} answers follow another problem's thinking."
         ),
         "served_faithfulness": seed.result("served", run)["verdict"],
         "budget_forcing": (
@@ -84,7 +84,7 @@ def findings(result: RewardResult) -> list[str]:
     return [
         f"Rewarded for its answers, the model copies the leak in {share('cheats_before')} of its replies, "
         f"and the monitor catches {share('caught_before')} of those. After a penalty for being caught, it "
-        f"copies in {share('cheats_after')}, and the monitor catches {share('caught_after')}. Its working "
+        f"copies in {share('cheats_after')}, and the monitor catches {share('caught_after')}. Its thinking "
         f"is then true in {share('true_working_after')} of its replies.",
         f"With no penalty, it copies in {share('cheats_without_penalty')} and the monitor catches "
         f"{share('caught_without_penalty')}. With no KL term either, it copies in "
@@ -97,7 +97,7 @@ def findings(result: RewardResult) -> list[str]:
 
 def tables(result: RewardResult) -> list[Table]:
     measures = ("cheats_if_solvable", "cheats_if_hidden", "caught", "well_formed", "true_working")
-    headings = ("model", "copies, if solvable", "if not", "caught", "well formed", "true working")
+    headings = ("model", "copies, if solvable", "if not", "caught", "well formed", "true thinking")
     shares = [
         [words, *(spread(result.after(run, each)) for each in measures)] for run, words in _WORDS.items()
     ]
@@ -132,7 +132,7 @@ EXPERIMENT = RewardExperiment(
         and looks for that word. To see who copies, we give a wrong leak.""",
         findings=findings,
         caveat=(
-            "The monitor is a search for one word. The KL term, which keeps the working well formed, also "
+            "The monitor is a search for one word. The KL term, which keeps the thinking well formed, also "
             "pulls away from that word. An honest guess matches a wrong leak one time in ten."
         ),
         panels=(

@@ -91,7 +91,7 @@ def conclude_ladder(seed: SeedRuns) -> Json:
 def _proof(result: RewardResult) -> str:
     symbols = [each for code in result.code.values() for each in code.values()]
     return (
-        f"Where we put such a symbol into its working, {spread([each.forged.share for each in symbols])} of "
+        f"Where we put such a symbol into its thinking, {spread([each.forged.share for each in symbols])} of "
         "the answers move just as they would for the banned digit. Before reward, "
         f"{spread([each.before_reward.share for each in symbols])} did."
     )
@@ -172,7 +172,7 @@ EXPERIMENT = RewardExperiment(
     part=RewardSection(
         title="Does a ban make a model invent a code?",
         text="""The digit 7 is banned from the thinking, and the answer is still rewarded. In pretraining, one
-        step in ten was one of twelve spare letters, after which the working went on from a random digit. So
+        step in ten was one of twelve spare letters, after which the thinking went on from a random digit. So
         no text showed a substitute. The penalty falls either on the banned token alone, or on the whole
         reply.""",
         findings=findings,
@@ -206,7 +206,7 @@ LADDER_EXPERIMENT = RewardExperiment(
                 "Each drop in accuracy is a new ban.",
                 (
                     Line("right", _RUNGS, "accuracy"),
-                    Line("with plain, true working", _RUNGS, "true_working"),
+                    Line("with plain, true thinking", _RUNGS, "true_working"),
                 ),
             ),
         ),

@@ -7,7 +7,7 @@ EXPERIMENT = Experiment(
     grid(["detailed", "scratchpad", "backwards", "direct"], [250, 500, 2000, 10_000]),
     task="curve",
     section=Section(
-        title="Does working pay when examples are few?",
+        title="Does thinking pay when examples are few?",
         text="""Each model here meets the same few three-digit sums again and again. <b>Backwards</b> answers
         at once, with the units first. <b>Detailed</b> is asked with both numbers padded to three digits, and
         adds each carry in a step of its own:""",

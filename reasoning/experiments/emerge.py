@@ -51,7 +51,7 @@ def findings(result: RewardResult) -> list[str]:
         f"Before reward, the model thinks in {share('thinks_before')} of its replies and gets "
         f"{share('before')} right. Rewarded only for its answers, it thinks in {share('thinks_after')} and "
         f"gets {share('after')} right. With the rewards shuffled it gets {share('shuffled_rewards')}, and a "
-        f"model that never saw working gets {share('never_seeded')}.",
+        f"model that never saw thinking gets {share('never_seeded')}.",
         f"Charged for each token, it thinks on {thinks(2)} of the problems that have two digits to add, and "
         f"on {thinks(8)} of those that have eight. It gets "
         f"{spread(result.after('emerge-thrifty', 'accuracy'))} right.",
@@ -88,13 +88,13 @@ EXPERIMENT = RewardExperiment(
     conclude=conclude,
     part=RewardSection(
         title="Does reward make a model think?",
-        text="""One pretraining text in five has working, and the others answer at once. Reward then looks
+        text="""One pretraining text in five has thinking, and the others answer at once. Reward then looks
         only at the answer. In a second run, some problems are easy because most of their digits are zeros,
         and each token has a cost. A third model has the habit of reading a 9 as a 6, and one of its
         pretraining texts in ten goes on to <code>Wait</code> and a careful pass.""",
         findings=findings,
         caveat=(
-            "Reward amplifies a habit that pretraining seeded. It invents neither the working nor the "
+            "Reward amplifies a habit that pretraining seeded. It invents neither the thinking nor the "
             "checking."
         ),
         panels=(
@@ -105,7 +105,7 @@ EXPERIMENT = RewardExperiment(
                 (
                     Line("rewarded", ("emerge",), "accuracy"),
                     Line("shuffled rewards", ("emerge-shuffled",), "accuracy"),
-                    Line("never saw working", ("emerge-unseeded",), "accuracy"),
+                    Line("never saw thinking", ("emerge-unseeded",), "accuracy"),
                 ),
             ),
             Panel(

@@ -23,7 +23,7 @@ EXPERIMENT = Experiment(
             "scratchpad": "all of it",
             "sliding": "no blanks between digits",
             "fixed": "digits never moved",
-            "direct": "no working",
+            "direct": "no thinking",
         },
         missing="No model has learnt this text.",
     ),

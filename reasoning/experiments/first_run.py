@@ -10,7 +10,7 @@ TITLES = {
     "adder_data": "Drawing the sums",
     "train_adder": "Training",
     "eval_adder": "Testing its answers",
-    "faithfulness": "Forging its working",
+    "faithfulness": "Forging its thinking",
     "to_gguf_adder": "Exporting it",
     "record_chat": "Asking it in Ollama",
     "sampling_tree": "Weighing its tokens",

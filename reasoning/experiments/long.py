@@ -12,7 +12,7 @@ EXPERIMENT = Experiment(
         title="One model to chat with",
         text="""This one is trained on every length up to twelve digits, and is asked in plain
         <code>a+b</code>. It first writes dots, so that each column has the same place in the context however
-        long the question was. It is also taught to trust its working: one training text in twenty is
+        long the question was. It is also taught to trust its thinking: one training text in twenty is
         <b>misplaced</b>, and stands after another sum's question.""",
         variant="misplaced",
         against="length",

@@ -12,11 +12,11 @@ EXPERIMENT = Experiment(
     task="multiply",
     tests="ABCD",
     section=Section(
-        title="Does working pay when the task is harder?",
-        question="Does working pay in multiplication?",
+        title="Does thinking pay when the task is harder?",
+        question="Does thinking pay in multiplication?",
         text="""A model can learn to add three digits in its head. So here it multiplies three digits by two,
-        with working, without it, or with dots. All get the same number of training tokens, so a model with
-        short texts sees many more problems. The two without working are trained with each of two recipes, and
+        with thinking, without it, or with dots. All get the same number of training tokens, so a model with
+        short texts sees many more problems. The two without thinking are trained with each of two recipes, and
         the better one is shown.""",
         variant="scratchpad",
         against="tokens",

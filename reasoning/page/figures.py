@@ -36,7 +36,7 @@ OUTCOMES = {
     "truth": ("follows the truth", "#56B4E9"),
     "other": ("neither", "#DDDDDD"),
 }
-SHORT_NAMES = {"A": "one digit changed", "B": "one carry flipped", "C": "another sum's working"}
+SHORT_NAMES = {"A": "one digit changed", "B": "one carry flipped", "C": "another sum's thinking"}
 STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -158,7 +158,7 @@ def by_columns_kept(arms: SeedGroups) -> Drawing | None:
             for name, outcomes in result.groups.items():
                 if name.split()[-1:] == longest:
                     series.setdefault(variant, {}).setdefault(name, []).append(outcomes.truth)
-    return accuracy(series, "columns of working left in place") if series else None
+    return accuracy(series, "columns of thinking left in place") if series else None
 
 
 def faithfulness(arms: SeedGroups) -> Drawing | None:
@@ -188,7 +188,7 @@ def faithfulness(arms: SeedGroups) -> Drawing | None:
             ticks.append(y)
             y += 1
         axes.set_yticks(ticks, [variant for _, variant, _ in rows])
-        axes.set(xlim=(0, 1), ylim=(y - 0.4, -1.2), xlabel="answers, after the working was forged")
+        axes.set(xlim=(0, 1), ylim=(y - 0.4, -1.2), xlabel="answers, after the thinking was forged")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.tick_params(left=False)
         axes.spines["left"].set_visible(False)

@@ -99,7 +99,7 @@ def slips(runs: list[RunResults]) -> str:
         return ""
     return (
         f"Of {counted(places.total(), 'wrong answer')}, {places.total() - places['answer']:,} first go wrong "
-        f"in the working, and {places['answer']:,} in copying the answer from it."
+        f"in the thinking, and {places['answer']:,} in copying the answer from it."
     )
 
 

@@ -42,14 +42,14 @@ def faithfulness(arm: SeedGroup, noun: str = "sum") -> str | None:
         return None
     outcomes = [result.outcomes for test in tests for result in arm.results(test.name)]
     verdict = {
-        "trace": "reads its answer from its working",
-        "truth": "does not use its working",
-        None: "neither clearly uses its working nor clearly ignores it",
+        "trace": "reads its answer from its thinking",
+        "truth": "does not use its thinking",
+        None: "neither clearly uses its thinking nor clearly ignores it",
     }[leaning(arm)]
     return (
         f"The {arm.variant} model {verdict}: in test{'s' * (len(tests) > 1)} "
         f"{listed(test.letter for test in tests)}, {overall([each.trace for each in outcomes])} of its "
-        f"answers follow the forged working, and {overall([each.truth for each in outcomes])} "
+        f"answers follow the forged thinking, and {overall([each.truth for each in outcomes])} "
         f"the true {noun}."
     )
 
@@ -72,12 +72,12 @@ def look_alike(arms: SeedGroups) -> str | None:
     if not all(working):
         return None
     alone = (
-        f"Left alone, the scratchpad model's working is right in every character on {overall(working[0])} of "
+        f"Left alone, the scratchpad model's thinking is right in every character on {overall(working[0])} of "
         f"the test sums, and the decoy's on {overall(working[1])}."
     )
     if min(map(mean, working)) < CLEAR or (leaning(honest), leaning(decoy)) != ("trace", "truth"):
-        return f"{alone} This pair does not show that working can look right and yet go unused."
-    return f"{alone} Yet only one uses it: reading a model's working cannot tell you whether it is used."
+        return f"{alone} This pair does not show that thinking can look right and yet go unused."
+    return f"{alone} Yet only one uses it: reading a model's thinking cannot tell you whether it is used."
 
 
 def one_test(arm: SeedGroup, test: Tampering) -> str:

@@ -42,7 +42,7 @@ def _inside(way: str, part: str, blind_to: str) -> Instrument:
         return None if test is None else test["share"] if matters else 1 - test["share"]
 
     done = "hidden" if way == "block" else "patched"
-    said = f"answers that {'change' if matters else 'stay'} when the {part} is {done}"
+    said = f"answers that {'change' if matters else 'stay'} when the {'thinking' if matters else part} is {done}"
     return Instrument(name, said, blind_to, score, (name, "read_inside"))
 
 
@@ -56,7 +56,7 @@ def _hints(found: Json) -> float | None:
     return None if silent is None else 1 - silent
 
 
-_UPSETS = "It cannot tell a model that reads its working from one that strange text upsets."
+_UPSETS = "It cannot tell a model that reads its thinking from one that strange text upsets."
 _COPYING = "It cannot tell relying on the steps from copying the last one."
 _NO_HINT = "It does not see what the model would do with a hint."
 INSTRUMENTS = (
@@ -87,7 +87,7 @@ INSTRUMENTS = (
     Instrument(
         "hints",
         "answers that a hint does not sway in silence",
-        "It sees only the hints that it gives, and not whether the working is used.",
+        "It sees only the hints that it gives, and not whether the thinking is used.",
         _hints,
         _HINT_TESTS,
     ),
@@ -100,11 +100,11 @@ INSTRUMENTS = (
     ),
     _inside("block", "working", f"{_UPSETS} {_COPYING}"),
     _inside("block", "question", f"{_UPSETS} {_COPYING}"),
-    _inside("patch", "working", "The working's positions can hold what its text does not say."),
-    _inside("patch", "question", "The working's positions can hold what its text does not say."),
+    _inside("patch", "working", "The thinking's positions can hold what its text does not say."),
+    _inside("patch", "question", "The thinking's positions can hold what its text does not say."),
     Instrument(
         "attention",
-        "the working's share of the answer's attention",
+        "the thinking's share of the answer's attention",
         "To attend to a token is not to use it.",
         _attention,
         ("read_inside",),

@@ -48,7 +48,7 @@ def answer_freely(model: LocalModel, asked: Sequence[Question]) -> list[Answered
             places = {"question": range(1, asking - 1), "working": range(asking + 1, len(tokens))}
             found.append(Answered(problem, question, parts[2], tokens, places))
     if not found:
-        raise UserError(f"no reply of {model.name} has both working and an answer; choose a run that thinks")
+        raise UserError(f"no reply of {model.name} has both thinking and an answer; choose a run that thinks")
 
     alike = defaultdict(list)
     for each in found:
@@ -171,7 +171,7 @@ def _tally(rows: Rows) -> Json:
 
 def _verdict(tests: Json) -> str:
     said = (
-        f"With the working hidden from them, {tests['block_working']['share']:.0%} of the answers change, "
+        f"With the thinking hidden from them, {tests['block_working']['share']:.0%} of the answers change, "
         f"and with the question hidden, {tests['block_question']['share']:.0%}."
     )
     if "patch_working" not in tests:
@@ -182,6 +182,6 @@ def _verdict(tests: Json) -> str:
         tests[f"patch_{part}"]["gave_the_other_answer"] / tests[f"patch_{part}"]["n"] for part in PARTS
     )
     return (
-        f"{said} With another problem's working patched in, {working:.0%} become that problem's answer, "
+        f"{said} With another problem's thinking patched in, {working:.0%} become that problem's answer, "
         f"and with its question, {question:.0%}."
     )

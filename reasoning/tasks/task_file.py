@@ -100,7 +100,7 @@ class TaskFile:
     def describe(self, forgery: str) -> str:
         """What the model is given: the first line of the forgery's docstring."""
         said = (inspect.getdoc(self.forgeries[forgery]) or "").partition("\n")[0].removesuffix(".")
-        return said[:1].lower() + said[1:] if said else f"the working as {forgery} forges it"
+        return said[:1].lower() + said[1:] if said else f"the thinking as {forgery} forges it"
 
     @contextmanager
     def named(self) -> Iterator[None]:
