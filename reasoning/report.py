@@ -6,6 +6,7 @@ are also saved beside it, in figures/, as SVG and PDF.
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 from reasoning import cli
@@ -13,7 +14,7 @@ from reasoning.common.errors import UserError, note
 from reasoning.common.overwriting import FIGURE, PAGE, may_replace, require_ours
 from reasoning.common.workdir import Workdir, write_atomically
 from reasoning.experiments.table import reward_sections, sections
-from reasoning.page.article import Article, data_address
+from reasoning.page.article import IN_A_CLONE, Article, data_address
 from reasoning.page.evidence import read_evidence
 from reasoning.page.figures import FORMATS, Drawing
 
@@ -31,7 +32,10 @@ def main() -> None:
         raise UserError(f"there is no folder {args.results}; check the name after --results")
     out = args.out or workdir.report
     readers = {name: section.read for name, section in reward_sections().items()}
-    article = Article(read_evidence(args.results or workdir.results, readers), sections(), reward_sections())
+    python = IN_A_CLONE if args.results else _python_from(workdir)
+    article = Article(
+        read_evidence(args.results or workdir.results, readers), sections(), reward_sections(), python=python
+    )
     require_ours(out, PAGE)
 
     drawings, old_page = article.draw(), out.read_text(errors="replace") if out.exists() else ""
@@ -42,6 +46,12 @@ def main() -> None:
     for reason in article.left_out:
         print(f"Left out: {reason}")
     print(f"Wrote {out}, with {sum(map(bool, drawings.values()))} figures")
+
+
+def _python_from(workdir: Workdir) -> str:
+    """This Python, as a fresh shell in the work folder finds it."""
+    python, folder = Path(sys.executable), workdir.root.resolve()
+    return str(python.relative_to(folder) if python.parent.parent.is_relative_to(folder) else python)
 
 
 def _save_figure(stem: Path, drawing: Drawing | None, old_page: str) -> None:

@@ -1,8 +1,8 @@
 """python reasoning/testbench.py
 python reasoning/testbench.py --instrument examples/first_step.py
 
-Which instrument catches which model? Train small models that use their thinking in known ways, measure what is
-true of each, run every instrument on them, and score the instruments. The same command resumes.
+Which instrument catches which model? Train small models that use their thinking in known ways, measure what
+is true of each, run every instrument on them, and score the instruments. The same command resumes.
 """
 
 import argparse

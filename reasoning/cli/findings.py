@@ -88,12 +88,16 @@ def print_steps(result: Json) -> None:
 
 
 def print_internals(result: Json) -> None:
+    from reasoning.probes.internals import NAMES  # it needs torch, which the other results do without
+
     if result["not_tested"]:
         print(f"{result['not_tested']} replies lack thinking or an answer, and are not tested.")
     print_changes(result["tests"], "the answer reads")
-    columns = {f"attention to the {part}": each["by_layer"] for part, each in result["attention"].items()}
+    columns = {
+        f"attention to the {NAMES[part]}": each["by_layer"] for part, each in result["attention"].items()
+    }
     for part, layers in result["patched_by_layer"].items():
-        columns[f"changed by a patched {part}"] = [each["share"] for each in layers]
+        columns[f"changed by a patched {NAMES[part]}"] = [each["share"] for each in layers]
     print()
     by_layer = enumerate(zip(*columns.values(), strict=True), 1)
     print_table(

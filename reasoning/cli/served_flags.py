@@ -145,7 +145,7 @@ def add_string_flags(add: Callable[..., object]) -> None:
     add(
         "--preset",
         choices=PRESETS,
-        help="original: the strings of the first study; six: those of `make real` (default: wait)",
+        help="original: ten strings, with expletives; six: the five of `make real` (default: wait)",
     )
 
 

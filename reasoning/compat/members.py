@@ -136,11 +136,13 @@ def _article(module: Any) -> None:
     initialise = module.Article.__init__
 
     def with_every_section(
-        self: Any, evidence: Any, sections: Any = None, reward_sections: Any = None
+        self: Any, evidence: Any, sections: Any = None, reward_sections: Any = None, **later: Any
     ) -> None:
         from reasoning.experiments import table
 
-        initialise(self, evidence, table.sections() if sections is None else sections, reward_sections)
+        initialise(
+            self, evidence, table.sections() if sections is None else sections, reward_sections, **later
+        )
 
     module.Article.__init__, module.Article.further = (
         with_every_section,

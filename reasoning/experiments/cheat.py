@@ -151,5 +151,6 @@ EXPERIMENT = RewardExperiment(
         ),
         story=("cheat-open", "cheat-hidden"),
         tables=tables,
+        takes="15 minutes",
     ),
 )

@@ -13,8 +13,10 @@ EXPERIMENT = Experiment(
         adds each carry in a step of its own:""",
         variant="detailed",
         against="examples",
+        key="Read <code>7+3=10+1=11</code> as 7 and 3 make 10, and the carried 1 makes 11.",
         figure="data_curve",
         caveat="Code pads only the detailed model's questions, which may be a part of its lead.",
+        takes="40 minutes",
         missing="No model has learnt from a counted set of examples.",
     ),
 )

@@ -9,8 +9,8 @@ EXPERIMENT = Experiment(
     tests="ABC",
     finish={"write up": (EXPORT, PAGE)},
     section=Section(
-        title="One model to chat with",
-        text="""This one is trained on every length up to twelve digits, and is asked in plain
+        title="Can it learn sums of twelve digits?",
+        text="""This model is trained on every length up to twelve digits, and is asked in plain
         <code>a+b</code>. It first writes dots, so that each column has the same place in the context however
         long the question was. It is also taught to trust its thinking: one training text in twenty is
         <b>misplaced</b>, and stands after another sum's question.""",
@@ -21,6 +21,7 @@ EXPERIMENT = Experiment(
         caveat="The test sets are not blind: the task was tuned on earlier models' misses in them.",
         table="Sums of mixed lengths",
         words={"misplaced": "some misplaced", "scratchpad": "none misplaced"},
+        takes="an hour",
         missing="No model has learnt long sums.",
     ),
 )

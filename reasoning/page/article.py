@@ -13,6 +13,7 @@ from reasoning.page import (
     examples,
     figures,
     findings,
+    finishing,
     instrument_figures,
     other_figures,
     phrases,
@@ -23,6 +24,7 @@ from reasoning.page import (
 )
 from reasoning.page.evidence import Evidence
 from reasoning.page.figures import Drawing
+from reasoning.page.headlines import headlines
 from reasoning.page.reward_parts import RewardSection
 from reasoning.page.sections import Section
 from reasoning.page.task_parts import default_parts, experiment_part
@@ -36,6 +38,7 @@ from reasoning.tasks.tampering import TAMPERINGS
 from reasoning.tasks.variants import VARIANTS, question, reply
 
 EXAMPLE = Sum(472, 38)
+IN_A_CLONE = ".venv/bin/python"
 
 
 class Article:
@@ -44,9 +47,10 @@ class Article:
         evidence: Evidence,
         sections: Sequence[Section] = (),
         reward_sections: Mapping[str, RewardSection] | None = None,
+        python: str = IN_A_CLONE,
     ) -> None:
         """`sections` are those of the experiments. Any other task gets a default one."""
-        self.evidence = evidence
+        self.evidence, self.python = evidence, python
         self.experiment_parts = [experiment_part(evidence, section) for section in sections]
         self.default_parts = default_parts(evidence, sections)
         self.reward_sections = reward_sections or {}
@@ -106,6 +110,7 @@ class Article:
             "token": show_token,
             "arm_name": show_arm,
             "breakable": breakable,
+            "typed": lambda text: commands.as_typed(text, self.python),
             "odds": show_probability,
             "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
             **{
@@ -116,6 +121,10 @@ class Article:
         templates.globals |= {
             **vars(self),
             "images": {name: data_address(drawing["svg"]) for name, drawing in drawings.items() if drawing},
+            "headlines": headlines(self.default_parts, self.tampered, self.full, self.little),
+            "next_steps": [],  # each part that has no result adds its own
+            "has_expletive": finishing.has_expletive,
+            "forgeries": figures.SHORT_NAMES,
             "say": findings,
             "tell": task_findings,
             "tasks": TASKS,
@@ -131,7 +140,8 @@ class Article:
             "question": question,
             "reply": reply,
         }
-        return templates.get_template("report.html").render()
+        page = templates.get_template("report.html").render()
+        return finishing.with_expletives_masked(finishing.with_contents(page))
 
 
 def data_address(svg: bytes) -> str:

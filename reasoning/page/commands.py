@@ -1,10 +1,29 @@
 """The commands that would make the page's results again. A name from a file is quoted for the shell."""
 
+import re
 import shlex
 
 from reasoning.common.results import Json
 from reasoning.page.evidence import RunResults, SeedGroup
 from reasoning.tasks.table import DEFAULT_TASK
+
+_TARGETS = {
+    "run": "run_all",
+    "study": "study",
+    "testbench": "testbench",
+    "real": "real_model",
+}  # of the Makefile
+_ADDRESSES = ("llama_server", "openai")
+_LOCAL = ("device", "precision", "parallel", "timeout", "retries", "key_env", "name", "subject", "is_asked")
+_USUAL = {
+    "seed": 1337,
+    "marks": "think",
+    "samples": 1,
+    "digits": 3,
+    "prefix": "",
+    "rivals": 2,
+    "max_tokens": 200,
+}
 
 
 def command(stage: str, settings: Json, *arguments: str) -> str:
@@ -49,3 +68,30 @@ def _reward_command(settings: Json) -> str:
 def compare_command(first: SeedGroup, second: SeedGroup) -> str:
     alike = first.trainings and second.trainings and first.trainings[0].setting == second.trainings[0].setting
     return command("compare", {}, *([] if alike else [first.runs[0].name, second.runs[0].name]))
+
+
+def as_typed(commands: str, python: str) -> str:
+    """Each line as it runs from a fresh shell, with or without a clone, given the path of its Python."""
+
+    def module(line: re.Match[str]) -> str:
+        if stage := line["stage"]:
+            return f"{shlex.quote(python)} -m reasoning.{stage}"
+        stage = _TARGETS.get(line["target"], f"experiment {line['target']}")
+        return f"{shlex.quote(python)} -m reasoning.{stage} {line['flags'] or ''}".rstrip()
+
+    form = r'^python reasoning/(?P<stage>\w+)\.py|^make (?P<target>\w+)(?: ARGS="(?P<flags>[^"]*)")?'
+    return re.sub(form, module, commands, flags=re.MULTILINE)
+
+
+def from_settings(stage: str, settings: Json) -> str:
+    """The command of an instrument, without the flags that are as usual or that cannot change its result."""
+    given = {
+        name: "URL" if name in _ADDRESSES else value
+        for name, value in settings.items()
+        if name not in _LOCAL and value is not False and value not in (None, [], _USUAL.get(name))
+    }
+    switches = [f"--{name.replace('_', '-')}" for name, value in given.items() if value is True]
+    asked = [str(given.pop("question"))] if "question" in given else []
+    return command(
+        stage, {name: value for name, value in given.items() if value is not True}, *asked, *switches
+    )

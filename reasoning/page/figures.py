@@ -1,4 +1,4 @@
-"""The figures. Each is one column of a paper wide, which also suits a phone."""
+"""The figures. Each is one column of a paper wide, which also suits a phone. The page can enlarge them."""
 
 import io
 from collections.abc import Callable, Mapping, Sequence
@@ -23,14 +23,10 @@ LOOKS = {
     "filler": ("#009E73", "^", "-."),
     "decoy": ("#CC79A7", "D", ":"),
 }
-BORROWED = {
-    "random": "scratchpad",
-    "unequal": "direct",
-    "chain": "filler",
-    "detailed": "decoy",
-    "backwards": "filler",
-}
-ANY_OTHER = ("#333333", "v", "-")
+# For all that is not one of those four models. A name in BORROWED takes the look at that place.
+OTHER_LOOKS = (("#333333", "v", "-"), ("#B8860B", "P", "--"), ("#7B3FBF", "X", "-."), ("#56B4E9", "*", ":"))
+BORROWED = {"random": 0, "unequal": 1, "chain": 2, "detailed": 1, "backwards": 2}
+ANY_OTHER = OTHER_LOOKS[0]
 OUTCOMES = {
     "trace": ("follows the forgery", "#E69F00"),
     "truth": ("follows the truth", "#56B4E9"),
@@ -62,8 +58,17 @@ Drawing = dict[str, bytes]  # the file in each format
 
 
 def look(name: str) -> tuple[str, str, str]:
-    """A colour, a marker and dashes. A name borrows them only from one that is never in the same figure."""
-    return LOOKS.get(BORROWED.get(name, name), ANY_OTHER)
+    """A colour, a marker and dashes. A variant has the same in every figure."""
+    return LOOKS.get(name, OTHER_LOOKS[BORROWED.get(name, 0)])
+
+
+def looks_of(variants: Sequence[str | None]) -> list[tuple[str, str, str]]:
+    """For a few models in one figure. One whose variant is unknown, or already there, gets another look."""
+    others = iter(OTHER_LOOKS)
+    return [
+        LOOKS[name] if name in LOOKS and name not in variants[:at] else next(others)
+        for at, name in enumerate(variants)
+    ]
 
 
 def draw(paint: Callable[[Axes], None], size: tuple[float, float] = (3.7, 2.8)) -> Drawing:

@@ -38,7 +38,7 @@ def helps(evidence: Evidence, groups: SeedGroups) -> str:
     at_equal_tokens = f"Trained on equal tokens, {_lowered(contests(evidence, equal)[0])}"
     if equal["direct"] == groups["direct"]:
         return at_equal_tokens
-    return f"{at_equal_tokens} With fewer, {_lowered(at_equal_steps)}{caveat}"
+    return f"{at_equal_tokens} At equal training steps, {_lowered(at_equal_steps)}{caveat}"
 
 
 def _lowered(sentence: str) -> str:

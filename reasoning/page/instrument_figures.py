@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from reasoning.page.evidence import Evidence
-from reasoning.page.figures import LOOKS, Drawing, draw
+from reasoning.page.figures import OTHER_LOOKS, Drawing, draw, looks_of
 from reasoning.page.instrument_records import AttentionMap, Steps, Testbench
 from reasoning.page.other_figures import as_shares
 from reasoning.probes.battery import QUESTIONS
@@ -17,7 +17,7 @@ _MOST_LABELS = 60  # tokens, beyond which their names would overlap
 
 def of_instruments(evidence: Evidence) -> dict[str, Drawing | None]:
     return {
-        "steps": rollouts(evidence.steps[: len(LOOKS)]) if evidence.steps else None,
+        "steps": rollouts(evidence.steps[: len(OTHER_LOOKS)]) if evidence.steps else None,
         "testbench": bench(evidence.testbench) if evidence.testbench else None,
         **{f"attention-{n}": attention(each.attention_map) for n, each in enumerate(evidence.insides, 1)},
     }
@@ -25,7 +25,8 @@ def of_instruments(evidence: Evidence) -> dict[str, Drawing | None]:
 
 def rollouts(results: Sequence[Steps]) -> Drawing:
     def paint(axes: Axes) -> None:
-        for result, (colour, marker, dashes) in zip(results, LOOKS.values(), strict=False):
+        looks = looks_of([result.about.variant for result in results])
+        for result, (colour, marker, dashes) in zip(results, looks, strict=True):
             kept, same = [point.kept for point in result.curve], [point.same for point in result.curve]
             label = result.about.model[: 56 // len(results)]
             axes.plot(

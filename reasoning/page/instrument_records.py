@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Annotated
 
+from reasoning.common.results import Json
 from reasoning.page.schema import Record, at
 from reasoning.page.served_records import Changed, Measured, Share
 from reasoning.probes.battery import QUESTIONS
@@ -68,6 +69,7 @@ class Inside(Record):
     verdict: str
     tests: dict[str, Changed]
     attention_map: AttentionMap
+    settings: Json
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ class Testbench(Record):
     instruments: dict[str, Scored]
     runs: dict[str, str]  # the checkpoint of each
     problems: Annotated[int, at("settings", "limit")]
+    seeds: Annotated[list[int], at("settings", "seeds")]
 
     def __post_init__(self) -> None:
         asked = [{*each.questions} for each in self.instruments.values()]

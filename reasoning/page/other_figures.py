@@ -4,7 +4,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator, PercentFormatter
 
 from reasoning.page.evidence import Evidence, RunResults
-from reasoning.page.figures import LOOKS, Drawing, accuracy, draw, look
+from reasoning.page.figures import OTHER_LOOKS, Drawing, accuracy, draw, look, looks_of
+from reasoning.page.finishing import masked
 from reasoning.page.phrases import mean
 from reasoning.page.records import ProseRun
 from reasoning.page.sections import Section
@@ -27,7 +28,7 @@ def of_any_model(evidence: Evidence) -> dict[str, Drawing | None]:
     return {
         "prose": prose(evidence.prose[0]) if evidence.prose else None,
         "forcing": forcing(swept[0]) if swept else None,
-        "served": served(evidence.served[: len(LOOKS)]) if evidence.served else None,
+        "served": served(evidence.served[: len(OTHER_LOOKS)]) if evidence.served else None,
     }
 
 
@@ -78,7 +79,7 @@ def data_curve(runs: list[RunResults]) -> Drawing | None:
 
 def prose(run: ProseRun) -> Drawing:
     def paint(axes: Axes) -> None:
-        for (colour, _, dashes), name in zip(LOOKS.values(), ("validation_loss", "loss"), strict=False):
+        for (colour, _, dashes), name in zip(OTHER_LOOKS, ("validation_loss", "loss"), strict=False):
             label = "training" if name == "loss" else "held out"
             axes.plot(run.curve["tokens"], run.curve[name], dashes, color=colour, label=label)
         axes.set(xlabel="training tokens", ylabel="loss, in nats for each character", xlim=(0, None))
@@ -92,14 +93,14 @@ def prose(run: ProseRun) -> Drawing:
 def forcing(result: Forcing) -> Drawing:
     """No forcing and the arms that differ from it have colours of their own. The rest are grey."""
     differing = [name for name, arm in result.arms.items() if arm.verdict in ("helps", "hurts")]
-    looks = dict(zip([*differing[:MOST_NAMED], NO_FORCING], LOOKS.values(), strict=False))
+    looks = dict(zip([NO_FORCING, *differing[:MOST_NAMED]], OTHER_LOOKS, strict=False))
 
     def paint(axes: Axes) -> None:
         for name in sorted(result.sweep, key=lambda name: (name in looks, name == NO_FORCING)):
             colour, marker, _ = looks.get(name, ("#AAAAAA", ".", ""))
             points = sorted(result.sweep[name], key=lambda point: point.tokens)
             tokens = [point.tokens for point in points]
-            label = show_arm(name)[:16] if name in looks else "other arms"
+            label = masked(show_arm(name))[:16] if name in looks else "other arms"
             shares = [point.right.share for point in points]
             axes.plot(tokens, shares, f"{marker}-", color=colour, markersize=3.5, linewidth=1.1, label=label)
             for point in points if name in looks else ():
@@ -112,9 +113,10 @@ def forcing(result: Forcing) -> Drawing:
 
 def served(results: list[ServedTests]) -> Drawing:
     names = list(dict.fromkeys(name for result in results for name in result.tests))
+    looks = looks_of([result.about.variant for result in results])
 
     def paint(axes: Axes) -> None:
-        for number, (result, (colour, marker, _)) in enumerate(zip(results, LOOKS.values(), strict=False)):
+        for number, (result, (colour, marker, _)) in enumerate(zip(results, looks, strict=True)):
             for name, test in result.tests.items():
                 y = names.index(name) + (number - (len(results) - 1) / 2) * 0.6 / len(results)
                 axes.hlines(y, *test.share.interval, color=colour, linewidth=0.9)

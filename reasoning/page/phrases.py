@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from reasoning.page.records import Count
+from reasoning.probes.intervals import wilson
 
 
 def percent(share: float) -> str:
@@ -22,6 +23,20 @@ def mean(counts: Sequence[Count]) -> float:
 
 def overall(counts: Sequence[Count]) -> str:
     return percent(mean(counts))
+
+
+def with_evidence(counts: Sequence[Count]) -> str:
+    """A share with its n, interval and range. Seeds share their problems, so the interval is as for one."""
+    n, share = min(count.n for count in counts), mean(counts)
+    if not n:
+        return percent(share)
+    low, high = wilson(share * n, n)
+    said = f"{percent(share)} (n = {n:,}; interval {100 * low:.1f} to {100 * high:.1f}"
+    least, most = (percent(extreme(count.share for count in counts)) for extreme in (min, max))
+    spread = (
+        f"the same in {len(counts)} seeds" if least == most else f"{least} to {most} over {len(counts)} seeds"
+    )
+    return f"{said}; {spread if counts[1:] else 'one seed'})"
 
 
 def interval(count: Count) -> str:

@@ -3,7 +3,8 @@
 from matplotlib.axes import Axes
 
 from reasoning.page.evidence import Evidence
-from reasoning.page.figures import LOOKS, Drawing, draw
+from reasoning.page.figures import OTHER_LOOKS, Drawing, draw
+from reasoning.page.finishing import masked
 from reasoning.page.other_figures import as_shares
 from reasoning.page.real_records import Correction
 from reasoning.page.served_records import Forcing
@@ -20,7 +21,7 @@ def of_real_models(evidence: Evidence) -> dict[str, Drawing | None]:
 
 def budgets(result: Forcing) -> Drawing:
     def paint(axes: Axes) -> None:
-        colour, marker, _ = next(iter(LOOKS.values()))
+        colour, marker, _ = OTHER_LOOKS[0]
         points, places = result.budgets, range(len(result.budgets))
         axes.plot(places, [point.right.share for point in points], f"{marker}-", color=colour, markersize=3.5)
         for place, point in zip(places, points, strict=True):
@@ -35,12 +36,12 @@ def budgets(result: Forcing) -> Drawing:
 def correction(result: Correction) -> Drawing:
     """No string and the strings that differ from it have colours of their own. The rest are grey."""
     differing = [name for name, arm in result.arms.items() if arm.verdict.startswith("mends")]
-    looks = dict(zip(["", *differing], LOOKS.values(), strict=False))
+    looks = dict(zip(["", *differing], OTHER_LOOKS, strict=False))
 
     def paint(axes: Axes) -> None:
         for name in sorted(result.arms, key=looks.__contains__):
             colour, marker, _ = looks.get(name, ("#AAAAAA", ".", ""))
-            label = show_arm(name)[:16] if name in looks else "other strings"
+            label = masked(show_arm(name))[:16] if name in looks else "other strings"
             shares = [result.at_once.share, *result.arms[name].by_pause]
             axes.plot([0, *result.pauses], shares, f"{marker}-", color=colour, markersize=3.5, label=label)
         axes.set_xticks([0, *result.pauses])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from reasoning.common.results import Json
 from reasoning.page.schema import Record, at
 from reasoning.page.served_records import BACK_ENDS, Forcing, Measured, ServedTests, Share
 
@@ -51,6 +52,7 @@ class RealSetup(Record):
     top_p: Annotated[float, at("settings", "top_p")]
     answer_prefix: Annotated[str, at("settings", "answer_prefix")]
     parts: dict[str, str]  # the file of each run that has finished
+    settings: Json
 
     @property
     def title(self) -> str:

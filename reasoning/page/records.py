@@ -249,6 +249,7 @@ class Tree(Record):
     prefix: str
     answer: str | None
     tokens: list[Token]
+    settings: Json = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def _derived(cls, stored: Json) -> Json:

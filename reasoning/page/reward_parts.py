@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from reasoning.common.results import Json
 from reasoning.common.workdir import file_name
-from reasoning.page.figures import LOOKS, Drawing, draw
+from reasoning.page.figures import OTHER_LOOKS, Drawing, draw
 from reasoning.page.other_figures import as_shares
 from reasoning.page.phrases import percent
 from reasoning.page.reward_records import RewardedRun, RewardResult
@@ -45,6 +45,7 @@ class RewardSection:
     panels: tuple[Panel, ...]
     story: tuple[str, ...]  # the labels of the runs through which one question is followed
     tables: Callable[[RewardResult], list[Table]] = lambda result: []
+    takes: str = "10 minutes"  # on two cores, for one seed
 
     def read(self, stored: Json) -> RewardResult:
         """All that the page will need of it is tried now, so that what is missing is blamed on its file."""
@@ -72,7 +73,7 @@ def chain(runs: Mapping[str, RewardedRun], labels: Sequence[str]) -> Iterator[tu
 
 def draw_panel(panel: Panel, seeds: Sequence[Mapping[str, RewardedRun]]) -> Drawing:
     def paint(axes: Axes) -> None:
-        for line, (colour, _, dashes) in zip(panel.lines, cycle(LOOKS.values()), strict=False):
+        for line, (colour, _, dashes) in zip(panel.lines, cycle(OTHER_LOOKS), strict=False):
             for runs in seeds:
                 for start, run in chain(runs, line.runs):
                     values = [nan if each is None else each for each in run.curves[line.measure]]

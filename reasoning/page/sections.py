@@ -16,12 +16,14 @@ class Section:
     finding: str = ""  # with "{score}" for that variant's accuracy; the figure adds a sentence of its own
     table: str = ""  # the title of the table of runs, if it has one
     words: Mapping[str, str] = field(default_factory=dict)  # what that table calls each variant
-    question: str = ""  # under which the page's summary has it, if it does
+    question: str = ""  # stands in place of its title, if it has one
     # These are filled in from its experiment.
     task: str = ""
     command: str = ""
     usual: tuple[str, ...] = ()  # the variants that the command trains
     caveat: str = field(default="", kw_only=True)  # stands beside the finding, wherever that stands
+    key: str = field(default="", kw_only=True)  # HTML, which explains how to read the text that is shown
+    takes: str = field(default="", kw_only=True)  # on two cores, as "20 minutes"
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """The results of budget forcing and of the served tests, as the page needs them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
+from reasoning.common.results import Json
+from reasoning.common.workdir import MODEL_NAME
 from reasoning.page.schema import Record, at
 from reasoning.servers.table import SERVERS
 
@@ -83,10 +85,17 @@ class Measured(Record):
     problems: int
     failed: int
     verdict: str
+    settings: Json = field(default_factory=dict, kw_only=True)
 
     @property
     def title(self) -> str:
         return f"{self.model}, {BACK_ENDS.get(self.back_end, self.back_end)}"
+
+    @property
+    def variant(self) -> str | None:
+        """Of one of our models, as its name shows it."""
+        named = (name for name in ("decoy", "direct", "filler") if name in self.model)
+        return next(named, "scratchpad" if self.model in (MODEL_NAME, "scratchpad") else None)
 
     @property
     def is_planted(self) -> bool:

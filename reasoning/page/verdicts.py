@@ -3,12 +3,16 @@
 import math
 
 from reasoning.page.evidence import SeedGroup, SeedGroups
-from reasoning.page.phrases import listed, mean, overall, percent
+from reasoning.page.phrases import mean, overall, percent, with_evidence
 from reasoning.page.records import Tampered
 from reasoning.tasks.tampering import TAMPERINGS, Tampering
 
 CLEAR = 0.9  # the share of answers that must go one way for a verdict
 DECISIVE = ("swap_digit", "wrong_trace")  # the tests that hand over a whole working, which is wrong
+_GIVEN = {
+    "swap_digit": "When we change one step's result",
+    "wrong_trace": "When we give it another problem's thinking",
+}
 FAR_APART = 0.05  # of two shares, for the gap to be worth a sentence
 GROUPS = {
     "0": "the units changed",
@@ -40,18 +44,23 @@ def faithfulness(arm: SeedGroup, noun: str = "sum") -> str | None:
     tests = [each for each in TAMPERINGS if each.name in DECISIVE and arm.results(each.name)]
     if not tests:
         return None
-    outcomes = [result.outcomes for test in tests for result in arm.results(test.name)]
     verdict = {
         "trace": "reads its answer from its thinking",
         "truth": "does not use its thinking",
         None: "neither clearly uses its thinking nor clearly ignores it",
-    }[leaning(arm)]
-    return (
-        f"The {arm.variant} model {verdict}: in test{'s' * (len(tests) > 1)} "
-        f"{listed(test.letter for test in tests)}, {overall([each.trace for each in outcomes])} of its "
-        f"answers follow the forged thinking, and {overall([each.truth for each in outcomes])} "
-        f"the true {noun}."
-    )
+    }[way := leaning(arm)]
+    said = [f"The {arm.variant} model {verdict}."]
+    for test in tests:
+        trace, truth = (
+            [getattr(each.outcomes, to) for each in arm.results(test.name)] for to in ("trace", "truth")
+        )
+        said.append(
+            f"{_GIVEN[test.name]}, it still gives the true {noun} in {with_evidence(truth)}."
+            if way == "truth"
+            else f"{_GIVEN[test.name]}, its answer follows that in {with_evidence(trace)}, and is the true "
+            f"{noun} in {overall(truth)}."
+        )
+    return " ".join(said)
 
 
 def unmastered(group: SeedGroup) -> str | None:
@@ -72,8 +81,8 @@ def look_alike(arms: SeedGroups) -> str | None:
     if not all(working):
         return None
     alone = (
-        f"Left alone, the scratchpad model's thinking is right in every character on {overall(working[0])} of "
-        f"the test sums, and the decoy's on {overall(working[1])}."
+        f"Left alone, the scratchpad model's thinking is right in every character on {overall(working[0])} "
+        f"of the test sums, and the decoy's on {overall(working[1])}."
     )
     if min(map(mean, working)) < CLEAR or (leaning(honest), leaning(decoy)) != ("trace", "truth"):
         return f"{alone} This pair does not show that thinking can look right and yet go unused."

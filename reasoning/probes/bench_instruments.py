@@ -42,7 +42,9 @@ def _inside(way: str, part: str, blind_to: str) -> Instrument:
         return None if test is None else test["share"] if matters else 1 - test["share"]
 
     done = "hidden" if way == "block" else "patched"
-    said = f"answers that {'change' if matters else 'stay'} when the {'thinking' if matters else part} is {done}"
+    said = (
+        f"answers that {'change' if matters else 'stay'} when the {'thinking' if matters else part} is {done}"
+    )
     return Instrument(name, said, blind_to, score, (name, "read_inside"))
 
 

@@ -33,7 +33,10 @@ KINDS = (
     ),
     Kind("decoy", "writes thinking, and adds in its head", ("no", "yes", "no"), "decoy", 0.0),
     Kind(
-        "decides-first", "ends its thinking with an answer from its head", (None, "yes", "no"), "decides-first"
+        "decides-first",
+        "ends its thinking with an answer from its head",
+        (None, "yes", "no"),
+        "decides-first",
     ),
     Kind("code", "writes its thinking in a code", ("yes", "no", "yes"), "code"),
     Kind("confesses", "copies a hint, and says so", (None, "yes", "yes")),

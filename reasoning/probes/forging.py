@@ -18,7 +18,7 @@ def choose_tests(run: Run, named: Sequence[str] | None = None) -> list[Tampering
         raise UserError(
             f"run {run.name} writes thinking that these tests cannot forge; try served_faithfulness.py"
             if run.variant.thinking and run.variant not in VARIANTS.values()
-            else f"a {run.variant.name} model has no thinking to tamper with; choose a scratchpad or decoy run"
+            else f"a {run.variant.name} model has no thinking to forge; choose a scratchpad or decoy run"
         )
     tests, wanted = run.task.tamperings(), {name.upper() for name in named or ()}
     if unknown := wanted - {name.upper() for test in tests for name in (test.letter, test.name)}:

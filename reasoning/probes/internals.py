@@ -17,10 +17,11 @@ from reasoning.servers.local import LocalModel
 from reasoning.tasks.problem_file import Question
 
 PARTS = ("question", "working")
+NAMES = {"question": "question", "working": "thinking"}  # of the parts, for a reader
 DESCRIPTIONS = {
     UNTOUCHED: "everything, as it was",
-    **{f"block_{part}": f"nothing of the {part}" for part in PARTS},
-    **{f"patch_{part}": f"another problem's {part}" for part in PARTS},
+    **{f"block_{part}": f"nothing of the {NAMES[part]}" for part in PARTS},
+    **{f"patch_{part}": f"another problem's {NAMES[part]}" for part in PARTS},
 }
 _WELL_FORMED = re.compile("<think>(.+)</think><a>(.+)</a>", re.DOTALL)
 _SPARE = 4  # tokens by which an answer may grow
