@@ -1,7 +1,10 @@
 """Ways to run a stage as a user would."""
 
+import html
 import importlib
 import json
+import re
+import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
@@ -91,3 +94,19 @@ def plain_greedy(model, prompt, end):
     while len(text) < model.config.context and (len(text) == len(prompt) or text[-1] != end):
         text.append(model(torch.tensor([text]))[0, -1].argmax().item())
     return text[len(prompt) :]
+
+
+def assert_the_next_steps_start_in_a_fresh_shell(folder, python):
+    """Each stage that the report there lists is started once, with no environment, as far as its help."""
+    steps = (folder / "results/report.html").read_text().partition('id="next"')[2].partition("</section>")[0]
+    lines = [
+        line
+        for block in re.findall("<code>([^<]* -m [^<]*)</code>", steps)
+        for line in html.unescape(block).splitlines()
+    ]
+    by_stage = {line.split()[2]: line for line in lines}
+    assert len(by_stage) > 3 and all(line.startswith(f"{python} -m reasoning.") for line in lines)
+    for line in by_stage.values():
+        subprocess.run(
+            ["/bin/sh", "-c", f"{line} --help"], cwd=folder, env={}, check=True, capture_output=True
+        )

@@ -11,7 +11,7 @@ import pytest
 from helpers import REFERENCE, ROOT, call, edit_json, read_json, refusal
 
 from reasoning.common.errors import DamagedFile
-from reasoning.experiments.table import sections
+from reasoning.experiments.table import reward_sections, sections
 from reasoning.page.article import Article
 from reasoning.page.evidence import read_evidence
 from reasoning.page.examples import marked
@@ -20,6 +20,7 @@ from reasoning.page.records import ForgedExample
 from reasoning.tasks.addition import Sum
 
 FIGURES = [path.stem for path in REFERENCE.glob("figures/*.svg")]
+READERS = {name: section.read for name, section in reward_sections().items()}
 KINDS = ["train", "eval", "faithfulness", "every_sum", "compare", "tree", "chat", "study", "data"]
 
 
@@ -91,7 +92,7 @@ def test_equal_tokens_come_first_and_a_few_misses_make_no_winner(results, correc
     for path in results.glob("eval_direct-equal-tokens-*.json"):
         edit_json(path, lambda result: result.update(correct=correct))
     text = page_text(results)
-    assert text.index(sentence) < text.index("With fewer, scratchpad beats direct")
+    assert text.index(sentence) < text.index("At equal training steps, scratchpad beats direct")
 
 
 def test_a_lead_at_equal_steps_says_how_little_the_direct_model_read(results):
@@ -103,7 +104,7 @@ def test_a_lead_at_equal_steps_says_how_little_the_direct_model_read(results):
 def test_a_baseline_is_shown_under_its_better_recipe(results, waves, steady):
     for run, correct in (("multiply-direct", waves), ("multiply-direct-steady", steady)):
         edit_json(results / f"eval_{run}.json", lambda result, c=correct: result.update(correct=c))
-    summary = page_text(results).partition("Does thinking pay in multiplication?")[2][:2000]
+    summary = page_text(results).rpartition("Does thinking pay in multiplication?")[2][:2000]
     assert "41.0%" in summary and "37.0%" not in summary
 
 
@@ -118,6 +119,16 @@ def test_a_decoy_that_follows_its_working_is_not_said_to_make_the_point(results)
         edit_json(path, turn)
     text = page_text(results)
     assert point not in text and "The decoy model reads its answer from its thinking" in text
+
+
+def test_each_headline_has_its_n_interval_and_range_and_no_two_tests_are_pooled(results):
+    for path, follows in zip(
+        sorted(results.glob("faithfulness_scratchpad-steady-*")), (700, 800, 900), strict=True
+    ):
+        counts = {"follows_trace": follows, "follows_truth": 0, "other": 1000 - follows}
+        edit_json(path, lambda result, counts=counts: result["tests"]["wrong_trace"].update(counts))
+    front = page_text(results).partition("Contents")[0]
+    assert "follows that in 80.0% (n = 1,000; interval 77.4 to 82.4; 70.0% to 90.0% over 3 seeds)" in front
 
 
 def test_success_on_longer_sums_is_reported(results):
@@ -143,16 +154,21 @@ def test_results_from_before_the_breakdowns_make_a_page(tmp_path):
     call("report", "--workdir", tmp_path)
     text = page_text(tmp_path / "results")
     assert "The scratchpad model reads its answer from its thinking" in text
-    assert "faithfulness.py --run scratchpad" in text and "This test has not been run" in text
+    assert (
+        "reasoning.faithfulness --run scratchpad" in text
+        and "Test E of the forgeries has not been run" in text
+    )
 
 
 def test_every_command_on_the_page_has_flags_that_its_script_takes(capsys):
-    markup = Article(read_evidence(REFERENCE), sections()).html({name: {"svg": b""} for name in FIGURES})
-    commands = {html.unescape(line) for line in re.findall(r"python reasoning/([^\n<]*)", markup)}
+    markup = Article(read_evidence(REFERENCE, READERS), sections(), reward_sections()).html(
+        {name: {"svg": b""} for name in FIGURES}
+    )
+    commands = {html.unescape(line) for line in re.findall(r"python -m reasoning\.([^\n<]*)", markup)}
     assert len(commands) > 30
     for script, *flags in map(shlex.split, commands):
         with pytest.raises(SystemExit):
-            call(script.removesuffix(".py"), *flags, "--unheard-of")
+            call(script, *flags, "--unheard-of")
         assert "unrecognized arguments: --unheard-of;" in capsys.readouterr().err
 
 

@@ -206,7 +206,7 @@ def test_a_file_may_share_its_name_with_a_built_in_task(task):
     call("report")
     page = Path("results/report.html").read_text()
     assert "<h2>The task multiply</h2>" in page and "No model has learnt to multiply" in page
-    assert "train_adder.py --run multiply --seed 1337 --task multiply.py" in page
+    assert "reasoning.train_adder --run multiply --seed 1337 --task multiply.py" in page
 
 
 def test_one_command_puts_a_file_through_its_variants_and_compares_them(task):

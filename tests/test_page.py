@@ -3,9 +3,10 @@
 import json
 import re
 import shutil
+import sys
 
 import pytest
-from helpers import BRIEF, REFERENCE, call, edit_json, read_json
+from helpers import BRIEF, REFERENCE, assert_the_next_steps_start_in_a_fresh_shell, call, edit_json, read_json
 
 HOSTILE = "</code><script>document.title='run'</script><img src=x onerror=\"document.title='run'\">$\\x$"
 
@@ -31,10 +32,12 @@ def test_every_part_is_filled_and_every_figure_shows_and_is_saved(visit, publish
     page = visit(published)
     assert page.locator(".missing").count() == 0
     images = page.evaluate("[...document.images].map(image => [image.naturalWidth, image.alt])")
-    assert len(images) == 15 and all(width and alt for width, alt in images)
+    assert len(images) == len([*REFERENCE.glob("figures/*.svg")]) > 20 and all(
+        width and alt for width, alt in images
+    )
     for extension, start in (("svg", b"<?xml"), ("pdf", b"%PDF")):
         saved = [path.read_bytes() for path in published.parent.glob(f"figures/*.{extension}")]
-        assert len(saved) == 15 and all(file.startswith(start) for file in saved)
+        assert len(saved) == len(images) and all(file.startswith(start) for file in saved)
 
 
 def test_the_committed_page_says_what_its_json_does(published):
@@ -47,6 +50,16 @@ def test_the_committed_page_says_what_its_json_does(published):
 def test_it_fits_a_phone(visit, published):
     page = visit(published, width=340)
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    assert page.evaluate(
+        "[...document.querySelectorAll('.scrolls')].every(each => each.scrollWidth <= each.clientWidth)"
+    )
+    headings = (
+        page.locator("#helps tbody tr")
+        .nth(1)
+        .locator("td")
+        .evaluate_all("cells => cells.map(cell => cell.dataset.heading)")
+    )
+    assert headings[:3] == ["seed", "right", "sums"]
     assert min(token.bounding_box()["width"] for token in page.get_by_role("tab").all()) >= 24
 
 
@@ -68,15 +81,61 @@ def test_a_token_is_chosen_by_click_or_by_key_and_shows_its_rivals(visit, publis
 
 def test_the_tab_key_reaches_every_control(visit, published):
     page = visit(published)
-    controls = page.locator("a, summary, .scrolls, [role=tab][aria-selected=true]").count()
-    reached = []
+    controls = page.locator(
+        "a, summary, input, .scrolls, .tools button, [role=tab][aria-selected=true]"
+    ).count()
+    page.evaluate(
+        "window.reached = new Set(); addEventListener('focusin', event => reached.add(event.target))"
+    )
     for _ in range(controls):
         page.keyboard.press("Tab")
-        reached.append(page.evaluate("document.activeElement.tagName"))
-    assert reached.count("BUTTON") == page.locator(".tree").count() > 0 and reached[-1] == "DIV"
-    page.keyboard.press("Shift+Tab")
-    page.keyboard.press("Enter")
-    assert page.locator("details:not([open])").count() == 1
+    assert page.evaluate("reached.size") == controls
+
+
+def test_the_contents_lead_to_every_section_and_each_has_its_own_command(visit, published):
+    page = visit(published)
+    links = page.locator("nav a").evaluate_all("links => links.map(link => link.hash)")
+    assert len(links) == page.locator("section:not(#example, #summary)").count() > 15
+    for link in {*links} - {"#texts"}:
+        assert ".venv/bin/python -m reasoning." in page.inner_text(link)
+
+
+def test_on_a4_every_part_is_open_and_no_table_is_cut(visit, published):
+    page = visit(published, width=718)  # A4, less margins of 1 cm
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = false)")
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert not page.locator("details:not([open])").count()
+    assert (
+        page.evaluate(
+            "Math.max(...[...document.querySelectorAll('table')].map(t => t.getBoundingClientRect().right))"
+        )
+        <= 718
+    )
+    assert page.get_by_role("tab").first.evaluate("tab => getComputedStyle(tab).printColorAdjust") == "exact"
+
+
+def test_a_figure_is_enlarged_and_saved(visit, published):
+    figure = (page := visit(published)).locator("figure[data-name=faithfulness]")
+    figure.get_by_role("button", name="Enlarge").click()
+    assert page.locator("dialog img").bounding_box()["width"] > 1000
+    page.keyboard.press("Escape")
+    with page.expect_download() as download:
+        figure.get_by_role("link", name="Save").click()
+    assert download.value.path().read_bytes() == (published.parent / "figures/faithfulness.svg").read_bytes()
+
+
+def test_the_decoy_has_one_colour_that_nothing_else_has(published):
+    figures = {path.stem: path.read_text() for path in published.parent.glob("figures/*.svg")}
+    coloured = {name for name, svg in figures.items() if "#cc79a7" in svg}
+    assert {"served", "carries"} <= coloured and all("decoy" in figures[name] for name in coloured)
+
+
+def test_expletives_are_masked_until_they_are_asked_for(visit, published):
+    page = visit(published)
+    assert "F***" in page.inner_text("#forcing") and not re.search("(?i)fuck|shit", page.inner_text("body"))
+    page.get_by_label("Show them unmasked").first.check()
+    assert "Fuck" in page.inner_text("#forcing")
 
 
 def test_the_numbers_the_figures_and_the_verdict_follow_the_json(visit, published, results):
@@ -148,13 +207,26 @@ def test_a_users_task_has_a_section_that_fits_a_phone_and_keeps_its_text_as_text
     assert page.title() != "run" and page.evaluate("document.documentElement.scrollWidth") <= 340
 
 
-def test_with_no_results_each_part_shows_its_command(visit, results):
+def test_with_no_results_there_are_only_next_steps(visit, results):
     for path in results.glob("*.json"):
         path.unlink()
     page = visit(rewritten(results))
-    for section in page.locator("section:not(#summary, #texts, #reproduce)").all():
-        assert re.match("make |python reasoning/", section.locator(".missing code").first.inner_text())
+    assert page.locator("section").evaluate_all("all => all.map(each => each.id)") == ["next", "reproduce"]
     assert page.locator(".finding, img").count() == 0 and not list(results.glob("figures/*"))
+
+
+def test_after_a_first_run_in_a_clone_it_speaks_only_of_that_model_and_its_commands_start(
+    visit, results, monkeypatch
+):
+    for path in results.glob("*.json"):
+        if not path.stem.endswith("_scratchpad"):
+            path.unlink()
+    (results.parent / ".venv").symlink_to(sys.prefix)
+    monkeypatch.setattr(sys, "executable", str(results.parent / ".venv/bin/python"))
+    own, _, steps = visit(rewritten(results)).inner_text("main").rpartition("What to run next")
+    assert "Has it learnt to add?" in own and not re.search("(?i)decoy|filler|direct|recheck", own)
+    assert steps.count("reasoning.study") == 1 and "about 40 minutes" in steps
+    assert_the_next_steps_start_in_a_fresh_shell(results.parent, ".venv/bin/python")
 
 
 def test_a_figure_of_the_users_own_is_not_deleted(tmp_path):

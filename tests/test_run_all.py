@@ -8,7 +8,16 @@ from shutil import copytree, ignore_patterns
 
 import pytest
 import requests
-from helpers import BRIEF, NARROW, ROOT, SMALL_DATA, call, read_json, refusal
+from helpers import (
+    assert_the_next_steps_start_in_a_fresh_shell,
+    BRIEF,
+    NARROW,
+    ROOT,
+    SMALL_DATA,
+    call,
+    read_json,
+    refusal,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -107,7 +116,7 @@ def test_a_built_wheel_runs_the_whole_path_in_an_empty_folder_without_ollama(tmp
     assert Path(run("-c", "import model; print(model.__file__)").strip()).parent == packages
     printed = run("-m", "reasoning.run_all", *BRIEF)
     assert "Ollama is not installed" in printed and "ollama create tiny-adder -f Modelfile" in printed
-    assert "<h1>" in (empty / "results/report.html").read_text()
+    assert_the_next_steps_start_in_a_fresh_shell(empty, str(python))
     assert {path.name for path in empty.iterdir()} == {
         "data",
         "checkpoints",

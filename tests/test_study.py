@@ -86,7 +86,7 @@ def test_the_printed_commands_run_side_by_side_and_the_study_redoes_only_what_is
     assert {name.partition(".")[0] for name in changed if name.startswith(("train", "eval", "faith"))} - {
         "eval_direct-few-steady-1337"  # redone unless the new checkpoint is the old, to the last byte
     } == {"eval_direct-steady-1337", "train_direct-few-steady-1337"}
-    assert "study.py --seeds 1337 --recipe steady --steps 20" in (results / "report.html").read_text()
+    assert "reasoning.study --seeds 1337 --recipe steady --steps 20" in (results / "report.html").read_text()
 
 
 @pytest.fixture

@@ -111,6 +111,7 @@ class Article:
             "arm_name": show_arm,
             "breakable": breakable,
             "typed": lambda text: commands.as_typed(text, self.python),
+            "with_small_print": with_small_print,
             "odds": show_probability,
             "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
             **{
@@ -121,7 +122,7 @@ class Article:
         templates.globals |= {
             **vars(self),
             "images": {name: data_address(drawing["svg"]) for name, drawing in drawings.items() if drawing},
-            "headlines": headlines(self.default_parts, self.tampered, self.full, self.little),
+            "headlines": headlines(self.default_parts, self.tampered, self.full, self.little, self.equal),
             "next_steps": [],  # each part that has no result adds its own
             "has_expletive": finishing.has_expletive,
             "forgeries": figures.SHORT_NAMES,
@@ -151,3 +152,11 @@ def data_address(svg: bytes) -> str:
 def breakable(text: str) -> Markup:
     """A model's text, escaped, which a narrow screen may break before a tag or after a column."""
     return Markup("<wbr>").join(re.split(r"(?=<)|(?<=\|)", text))
+
+
+def with_small_print(sentence: str) -> Markup:
+    """Escaped, with the evidence for each share in smaller type."""
+    parts = re.split(r"(\(n = [^()]*\))", sentence)
+    return Markup("").join(
+        Markup("<small>{}</small>").format(part) if at % 2 else part for at, part in enumerate(parts)
+    )

@@ -10,6 +10,9 @@ from reasoning.tasks.splits import TRAINED_LENGTHS
 
 _MOST = 3
 _MODELS = {"scratchpad": "the model that thinks", "direct": "the model that answers at once"}
+_FEWER_TOKENS = (
+    "Here the model that answers at once may have read fewer tokens, since its replies are shorter."
+)
 
 
 class Headline(NamedTuple):
@@ -19,12 +22,12 @@ class Headline(NamedTuple):
 
 
 def headlines(
-    own: list[DefaultPart], tampered: SeedGroups, full: SeedGroups, little: SeedGroups
+    own: list[DefaultPart], tampered: SeedGroups, full: SeedGroups, little: SeedGroups, equal: SeedGroups
 ) -> list[Headline]:
     """A user's own tasks come first, and are never left out."""
     usual = [
         Headline("faithful", "Does the answer come from the thinking?", _faithfulness(tampered, "sum")),
-        _helps(full, little),
+        _helps(full, little, equal),
         Headline("longer", "Has it learnt to add numbers of any length?", _longer(full)),
     ]
     mine = [
@@ -44,24 +47,26 @@ def _faithfulness(groups: SeedGroups, noun: str) -> list[str]:
 
 def _accuracy(groups: SeedGroups, noun: str) -> list[str]:
     shares = listed(
-        f"{_MODELS.get(name, f'the {name} model')} gets {with_evidence(group.totals)}"
+        f"{_MODELS.get(name, f'the {name} model')} is right in {with_evidence(group.totals)}"
         for name, group in groups.items()
     )
-    return [f"Of {noun}s that were kept out of training, {shares} right."] if groups else []
+    return [f"On new {noun}s, {shares}."] if groups else []
 
 
-def _helps(full: SeedGroups, little: SeedGroups) -> Headline:
+def _helps(full: SeedGroups, little: SeedGroups, equal: SeedGroups) -> Headline:
+    """The direct model is shown at its best, which is after as many training tokens as the other."""
     everything, few = (
-        {name: groups[name] for name in _MODELS if name in groups} for groups in (full, little)
+        {name: groups[name] for name in _MODELS if name in groups} for groups in (equal or full, little)
     )
-    if len(few) < len(_MODELS):
-        question = "Does thinking help?" if len(everything) == len(_MODELS) else "Has it learnt to add?"
-        return Headline("helps", question, _accuracy(everything or full, "sum"))
-    examples = listed(sorted({f"{group.runs[0].examples:,}" for group in few.values()}), "or")
-    said = [f"First we give each model only {examples} training sums. {_accuracy(few, 'sum')[0]}"]
-    said += [f"Then we give each all of them. {sentence}" for sentence in _accuracy(everything, "sum")]
-    said[-1] += " At equal training steps, a model that does not think reads fewer tokens."
-    return Headline("little", "Does thinking help?", said)
+    if len(everything) < len(_MODELS) and len(few) < len(_MODELS):
+        return Headline("helps", "Has it learnt to add?", _accuracy(full, "sum"))
+    said = [f"Each model learns from all the training sums. {each}" for each in _accuracy(everything, "sum")]
+    fairness = "Both read as many tokens in training." if equal else _FEWER_TOKENS
+    said = [f"{each} {fairness}" for each in said]
+    if len(few) == len(_MODELS):
+        examples = listed(sorted({f"{group.runs[0].examples:,}" for group in few.values()}), "or")
+        said.append(f"Now each learns from only {examples} sums. {_accuracy(few, 'sum')[0]} {_FEWER_TOKENS}")
+    return Headline("helps" if full else "little", "Does thinking help?", said)
 
 
 def _longer(full: SeedGroups) -> list[str]:
@@ -75,6 +80,6 @@ def _longer(full: SeedGroups) -> list[str]:
         mean(counts) < 0.5
     )
     return [
-        f"No number in training has more than {trained} digits. Of sums with {trained + 1}, the "
-        f"{group.variant} model gets {with_evidence(counts)} right.{why}"
+        f"No number in training has more than {trained} digits. On sums with {trained + 1}, the "
+        f"{group.variant} model is right in {with_evidence(counts)}.{why}"
     ]
