@@ -9,11 +9,11 @@ from shutil import copytree, ignore_patterns
 import pytest
 import requests
 from helpers import (
-    assert_the_next_steps_start_in_a_fresh_shell,
     BRIEF,
     NARROW,
     ROOT,
     SMALL_DATA,
+    assert_the_next_steps_start_in_a_fresh_shell,
     call,
     read_json,
     refusal,
