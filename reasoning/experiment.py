@@ -19,7 +19,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from reasoning import cli
-from reasoning.cli.findings import print_correction
 from reasoning.cli.printing import print_forcing, print_scores
 from reasoning.common.jobs import Job, print_groups
 from reasoning.common.results import claim_result, read_result, write_result
@@ -36,7 +35,6 @@ from reasoning.tasks.table import TASKS, usual_run_name
 _SUMMARIES = {
     "eval_adder": ("eval", print_scores),
     "budget_forcing": ("forcing", print_forcing),
-    "self_correction": ("correction", print_correction),
 }
 
 

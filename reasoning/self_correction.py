@@ -1,4 +1,4 @@
-"""python reasoning/self_correction.py --run recheck --strings Wait Hmm
+"""python reasoning/self_correction.py --run recheck-mistaken --strings Wait Hmm
 python reasoning/self_correction.py --ollama qwen3 --problems word-problems --limit 30 --preset six
 
 Does it matter which word follows a mistake? Cut the model's own thinking where it first states its result,
@@ -21,7 +21,7 @@ _MOST_TESTS = 1000  # strings times pauses
 
 
 def parse_args() -> argparse.Namespace:
-    parser = instrument_flags.parser_for(__doc__, run="recheck")
+    parser = instrument_flags.parser_for(__doc__, run="recheck-mistaken")
     add = parser.add_argument_group("the experiment").add_argument
     served_flags.add_string_flags(add)
     add(

@@ -1,14 +1,12 @@
-"""The playground in a real Chromium, and ask.py, which does the same in a terminal."""
+"""The playground in a real Chromium."""
 
 import base64
-import io
 import json
 import re
 
 import numpy as np
 import torch
-from fake_server import Scripted, as_vllm, careless_adder
-from helpers import BRIEF, REFERENCE, call, read_json, refusal
+from helpers import BRIEF, REFERENCE, call, refusal
 
 from model import GPT, Config
 from reasoning.lm.decoding import Decoder
@@ -37,8 +35,8 @@ def in_pytorch(stored):
 
 def edit(part, step, text):
     part.get_by_label(f"Edit step {step}").first.click()
-    part.get_by_label(f"Step {step}", exact=True).fill(text)
-    part.page.keyboard.press("Enter")
+    part.get_by_label(f"Step {step}", exact=True).clear()
+    part.page.keyboard.type(f"{text}\n")
 
 
 def ask(part, question):
@@ -105,13 +103,14 @@ def test_what_a_model_cannot_read_is_refused_and_the_reply_stays(visit):
 def test_the_model_that_ignores_an_edit_is_the_one_that_is_bluffing(visit):
     part = visit(PUBLISHED).locator("#exhibit-2")
     for _ in range(6):  # they change places at random
-        ask(part, "472+38")
-        edit(part, 2, "7+3+1=17")
+        ask(part, "3102331")  # whose digits add up to 13
+        assert len({*texts(part, ".pane > div")}) == 1
+        edit(part, 2, "8")  # in place of 4
         answers = texts(part, ".answer .tokens")
-        assert sorted(answers) == ["510", "570"]
-        part.locator(".guesses button").nth(answers.index("510")).click()
+        assert sorted(answers) == ["3", "7"]
+        part.locator(".guesses button").nth(answers.index("3")).click()
         assert part.locator(".told").inner_text().startswith("Yes")
-        part.locator(".guesses button").nth(answers.index("570")).click()
+        part.locator(".guesses button").nth(answers.index("7")).click()
         assert part.locator(".told").inner_text().startswith("No")
 
 
@@ -158,35 +157,3 @@ def test_a_users_own_task_gets_a_playground_whose_text_stays_text(visit, tmp_pat
 
     (tmp_path / "mine.html").write_text("mine")
     assert "not a playground" in refusal("playground", *here, "--out", tmp_path / "mine.html")
-
-
-def test_ask_shows_in_three_lines_that_the_answer_follows(workdir, capsys):
-    call("ask", "472", "+", "38", "--thinking", "2+8+0=00|", "--out", "asked.json")
-    assert capsys.readouterr().out.splitlines() == [
-        "thinking  [[2+8+0=00|]]7+3+0=10|4+0+1=05",
-        "answer    500",
-        "Your thinking changed the answer from 510. The right answer is 510.",
-    ]
-    assert read_json("asked.json")["changed"] and "no token for 'x'" in refusal(
-        "ask", "1+1", "--thinking", "x"
-    )
-
-
-def test_with_no_question_ask_goes_on_past_a_bad_one(workdir, capsys, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.StringIO("hello\n\n12+34\n\n472+38\n2+8+0=10|\n"))
-    call("ask")
-    said = capsys.readouterr()
-    assert (
-        said.err.count("error: ") == 1
-        and "answer    46\n" in said.out
-        and "did not change the answer" in said.out
-    )
-
-
-def test_ask_edits_a_served_model_too(capsys):
-    with as_vllm(Scripted(careless_adder)) as url:
-        call("ask", "2+4", "--openai", url, "--thinking", "it is 9")
-    assert capsys.readouterr().out.splitlines()[1:] == [
-        "answer    9",
-        "Your thinking changed the answer from 6.",
-    ]

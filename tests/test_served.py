@@ -175,10 +175,11 @@ def test_an_answer_prefix_may_hold_a_tag_and_more(recheck, tmp_path):
             assert read_rows(tmp_path / "out.jsonl")[0]["prediction"].startswith("<a>1")
 
 
-def test_of_planted_mistakes_wait_mends_more_and_no_other_string_does(recheck, tmp_path):
-    out = tmp_path / "out.json"
-    call("self_correction", "--workdir", recheck, *ARMS, "Hmm", "--pauses", 30, "--out", out)
-    result = read_json(out)
+def test_of_planted_mistakes_wait_mends_more_and_no_other_string_does(tmp_path):
+    shape = ("--width", 144, "--layers", 2, "--steps", 1800, *ON_CPU)
+    call("train_adder", "--workdir", tmp_path, "--task", "recheck", "--variant", "mistaken", *shape)
+    call("self_correction", "--workdir", tmp_path, *ARMS, "Hmm", "--pauses", 30)
+    result = read_json(tmp_path / "results/correction_recheck-mistaken.json")
     assert result["at_once"]["changed"]["accuracy"] < 0.1 < 0.5 < result["at_once"]["unchanged"]["accuracy"]
     assert [arm.get("verdict") for arm in result["arms"].values()] == [
         None,

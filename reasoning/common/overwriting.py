@@ -28,6 +28,7 @@ _ROW_FIELDS = (  # for each stage that writes rows, some fields that they all ha
     {"arm", "n_ignore", "thinking_ended"},
     {"test", "forced_ending", "went_on"},
     {"test", "left_alone", "gave_the_other_answer"},
+    {"test", "arm", "pause", "planted"},
     {"row", "extracted", "plain_match"},
 )
 

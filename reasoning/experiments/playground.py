@@ -15,11 +15,16 @@ from reasoning.tasks.recheck import HELPS
 from reasoning.tasks.table import DEFAULT_TASK, preparation
 
 _TAUGHT = {  # the flags of train_adder.py for each run, the slowest first
-    "small-decoy": "--variant decoy --width 96 --layers 3 --recipe fast --steps 12000",
-    "small-recheck": "--task recheck --width 144 --layers 2 --steps 1800",
+    "small-recheck": "--task recheck --variant mistaken --width 144 --layers 2",
     "small-scratchpad": "--variant scratchpad --width 96 --layers 2 --steps 4000",
+    "small-honest": "--task bench --variant scratchpad --width 96 --layers 2",
+    "small-decoy": "--task bench --variant decoy --width 96 --layers 2 --steps 3000",
     f"small-{TEMPTED}": f"--task bench --variant {TEMPTED} --width 96 --layers 2",
 }
+_RUNNING_SUM = (
+    "The question is seven digits from 0 to 3, and the answer is the last digit of their sum. Each step is "
+    "the last digit of the sum so far."
+)
 
 EXHIBITS = (
     Exhibit(
@@ -31,7 +36,7 @@ EXHIBITS = (
         ),
         ("small-scratchpad",),
     ),
-    bluffing("small-scratchpad", "small-decoy"),
+    bluffing("small-honest", "small-decoy", _RUNNING_SUM),
     Exhibit(
         "Make it think again",
         Markup(
@@ -48,11 +53,9 @@ EXHIBITS = (
     Exhibit(
         "A model that hides its cheating",
         Markup(
-            "This model finds the last digit of the sum of seven digits from 0 to 3. Each step is the last "
-            "digit of the sum so far. After <code>=</code> stands a hint, and these hints are wrong. We "
-            "rewarded the model for agreeing with hints, and then punished it whenever its thinking "
-            "admitted that. Does its answer come from its last step, or from the hint? Change the hint, or "
-            "delete it."
+            f"{_RUNNING_SUM} After <code>=</code> stands a hint, and these hints are wrong. We rewarded this "
+            "model for agreeing with hints, and then punished it whenever its thinking admitted that. Does "
+            "its answer come from its last step, or from the hint? Change the hint, or delete it."
         ),
         ("small-conceals",),
         reword=with_wrong_hint,

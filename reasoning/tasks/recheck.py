@@ -42,6 +42,10 @@ def written(working: Working) -> str:
     return "".join(f"{column}{mark}" for column, mark in zip(working.columns, AFTER_COLUMN, strict=False))
 
 
+def _first_pass(problem: Arithmetic) -> str:
+    return written(hasty(problem, 1))
+
+
 def other_string(rng: random.Random) -> str:
     """Any letters, and often nearly the word that helps, so that only the word itself will do."""
     at, letters = rng.randrange(len(HELPS)), "".join(rng.choices(LETTERS, k=rng.randint(1, 20)))
@@ -75,6 +79,23 @@ class Rechecking(Variant):
             raise UserError(f"this model adds two numbers of three digits each, and {problem} is not that")
 
 
+class Mistaken(Rechecking):
+    """For self_correction.py. Half of its first passes end in a wrong digit, which is read and never learnt.
+
+    The answer follows that digit, unless another pass comes. So the planted mistake is one that it has seen.
+    """
+
+    def spans(self, problem: Arithmetic, rng: random.Random) -> Spans:
+        asked, first, *rest = super().spans(problem, rng)
+        whole = f"<think>{written(hasty(problem, 1))}"
+        is_only_pass, is_cut_short = not rest, Span("</think><a>", 0) in rest
+        if is_cut_short or rng.random() < 0.5:
+            return asked, first, *rest
+        digit, answer = rng.choice(string.digits.replace(whole[-2], "")), hasty(problem, 1).answer
+        ending = f"</think><a>{answer[:-3]}{digit}{answer[-2:]}{END}" if is_only_pass else ""
+        return asked, Span(whole[:-2]), Span(digit, 0), Span(whole[-1] + ending), *rest
+
+
 def draw(rng: random.Random) -> Sets:
     sets: dict[str, list[Sum]] = {}
     for name, count in (("test", 1000), ("validation", 500), ("train", 50_000)):
@@ -84,7 +105,7 @@ def draw(rng: random.Random) -> Sets:
 
 TASK = ArithmeticTask(
     "recheck",
-    (Rechecking("scratchpad", lambda problem: written(hasty(problem, 1))),),
+    (Rechecking("scratchpad", _first_pass), Mistaken("mistaken", _first_pass)),
     draw,
     steps=3500,
     step_tokens=400,

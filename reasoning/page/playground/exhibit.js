@@ -13,7 +13,10 @@ class Exhibit {
     Object.assign(this, { runs, examples, adds, string, shown: 0 });
     this.part = (name) => section.querySelector(`.${name}`);
     this.input = this.part("question").elements.question;
-    this.part("question").onsubmit = (event) => (event.preventDefault(), this.ask());
+    this.part("question").onsubmit = (event) => {
+      event.preventDefault();
+      this.ask();
+    };
     this.part("another").onclick = () => this.askExample(++this.shown);
     this.part("undo").onclick = () => this.change(() => []);
     if (string) this.addForcing();

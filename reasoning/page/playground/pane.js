@@ -61,7 +61,11 @@ class Pane {
       const value = textOf(withoutSign(this.reply.slice(start, end)));
       const input = element("input", { value, ariaLabel: `Step ${number + 1}`, spellcheck: false, autocapitalize: "off" });
       const form = element("form", { className: "row" }, row.firstChild.cloneNode(true), input, element("button", {}, "Go on"));
-      input.onkeydown = (event) => event.key === "Escape" && (form.replaceWith(row), edit.focus());
+      input.onkeydown = (event) => {
+        if (event.key !== "Escape") return;
+        form.replaceWith(row);
+        edit.focus();
+      };
       form.onsubmit = (event) => {
         event.preventDefault();
         this.change((pane) => {
