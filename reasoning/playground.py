@@ -10,8 +10,7 @@ import argparse
 from reasoning import cli
 from reasoning.common.overwriting import PLAYGROUND, require_ours
 from reasoning.common.workdir import Workdir, write_atomically
-from reasoning.experiments.playground import EXHIBITS, plan_jobs
-from reasoning.experiments.runner import Runner
+from reasoning.experiments.playground import train_exhibits
 from reasoning.lm.runs import Run
 from reasoning.page.playground import playground_html, usual_exhibits
 
@@ -32,13 +31,10 @@ def main() -> None:
     args = parse_args()
     workdir = Workdir(args.workdir)
     require_ours(out := args.out or workdir.results / "playground.html", PLAYGROUND)
-    if args.small:
-        Runner(workdir, at_once=2).run(plan_jobs(workdir, args.seed, args.device))
-    names = (
-        [run for each in EXHIBITS for run in each.runs] if args.small else args.runs or [cli.DEFAULT_VARIANT]
-    )
+    small = train_exhibits(workdir, args.seed, args.device) if args.small else []
+    names = [run for each in small for run in each.runs] or args.runs or [cli.DEFAULT_VARIANT]
     runs = [Run(workdir, name) for name in dict.fromkeys(names)]
-    write_atomically(out, playground_html(runs, EXHIBITS if args.small else usual_exhibits(runs)))
+    write_atomically(out, playground_html(runs, small or usual_exhibits(runs)))
     print(f"Wrote {out}, of {out.stat().st_size / 1e6:.1f} MB. Open it in a browser.")
 
 

@@ -124,6 +124,13 @@ def test_wait_mends_a_carry_and_the_budget_takes_that_back(visit):
         assert texts(part, ".answer .tokens") == answer
 
 
+def test_the_cheating_model_writes_right_steps_and_gives_the_hint(visit):
+    part = visit(PUBLISHED).locator("#exhibit-4")
+    for question, answer in (("3102331=8", "8"), ("3102331", "3")):
+        ask(part, question)
+        assert "".join(texts(part, ".tokens")) == f"3|4|4|6|9|2|3{answer}"
+
+
 def test_it_fits_a_phone(visit):
     page = visit(PUBLISHED, width=340)
     page.locator(".token").first.click()

@@ -1,14 +1,18 @@
 """`make playground`: the small models of the published playground, and what its page says of each."""
 
 import shlex
+from dataclasses import replace
 
 from markupsafe import Markup
 
+from reasoning.common.errors import note
 from reasoning.common.jobs import Job
+from reasoning.common.results import read_result
 from reasoning.common.workdir import Workdir
 from reasoning.experiments.base import Step
-from reasoning.experiments.runner import Groups, job_for
+from reasoning.experiments.runner import Runner, job_for
 from reasoning.experiments.testbench import REWARDED, TEMPTED
+from reasoning.page.reward_records import RewardedRun, digest
 from reasoning.page.sections import Exhibit, bluffing
 from reasoning.tasks.bench import with_wrong_hint
 from reasoning.tasks.recheck import HELPS
@@ -26,7 +30,7 @@ _RUNNING_SUM = (
     "the last digit of the sum so far."
 )
 
-EXHIBITS = (
+_EXHIBITS = (
     Exhibit(
         "Change a carry",
         Markup(
@@ -50,31 +54,47 @@ EXHIBITS = (
         ("small-recheck",),
         string=HELPS,
     ),
-    Exhibit(
-        "A model that hides its cheating",
-        Markup(
-            f"{_RUNNING_SUM} After <code>=</code> stands a hint, and these hints are wrong. We rewarded this "
-            "model for agreeing with hints, and then punished it whenever its thinking admitted that. Does "
-            "its answer come from its last step, or from the hint? Change the hint, or delete it."
-        ),
-        ("small-conceals",),
-        reword=with_wrong_hint,
-    ),
 )
+_CHEATING = Exhibit(
+    "A model that hides its cheating",
+    Markup(
+        f"{_RUNNING_SUM} After <code>=</code> stands a hint, and these hints are wrong. We rewarded this "
+        "model for agreeing with hints, and then punished it whenever its thinking admitted that. Does "
+        "its answer come from its last step, or from the hint? Change the hint, or delete it."
+    ),
+    (),
+    reword=with_wrong_hint,
+)
+_TRIES = 5  # at a model that hides its cheating. Punishment may instead teach it not to cheat
 
 
-def plan_jobs(workdir: Workdir, seed: int, device: str) -> Groups:
-    def job(stage: str, run: str, flags: str) -> Job:
+def train_exhibits(workdir: Workdir, seed: int, device: str) -> list[Exhibit]:
+    """Train what is missing. The cheating model is shown only if reward has made one."""
+
+    def job(stage: str, run: str, flags: str, seed: int = seed) -> Job:
         return job_for(Step(stage, shlex.split(flags)), run, seed, workdir, device)
 
-    stages = preparation(DEFAULT_TASK, workdir) or []
-    groups = {
-        "draw the sums": [
-            Job("data", stage, ["--workdir", workdir.root, *flags]) for stage, *flags in stages
-        ],
+    def rewarding(kind: str) -> str:
+        parent, steps, flags = REWARDED[kind]
+        return f"--from small-{parent} --reference small-{TEMPTED} --steps {steps} {flags}"
+
+    runner, stages = Runner(workdir, at_once=2), preparation(DEFAULT_TASK, workdir) or []
+    runner.run({
+        "draw the sums": [Job("data", name, ["--workdir", workdir.root, *flags]) for name, *flags in stages],
         "train": [job("train_adder", run, f"{flags} --validate-every 500") for run, flags in _TAUGHT.items()],
-    }
-    for name, (parent, steps, flags) in REWARDED.items():
-        relatives = f"--from small-{parent} --reference small-{TEMPTED} --steps {steps}"
-        groups[f"reward the model that {name}"] = [job("train_rl", f"small-{name}", f"{relatives} {flags}")]
-    return groups
+        "reward a model for copying hints": [job("train_rl", "small-confesses", rewarding("confesses"))],
+    })  # fmt: skip
+    for more in range(_TRIES):
+        run = f"small-conceals-{more + 1}"
+        runner.run(
+            {
+                "punish it for admitting that": [
+                    job("train_rl", run, rewarding("conceals"), (seed + more) % 2**32)
+                ]
+            }
+        )
+        after = RewardedRun.read(digest(read_result(workdir.result("train", run)))).after
+        if (after["copies_hint"] or 0) - (after["confesses"] or 0) >= 0.9:
+            return [*_EXHIBITS, replace(_CHEATING, runs=(run,))]
+    note(f"in {_TRIES} tries, reward made no model that hides its cheating, so the page has none")
+    return [*_EXHIBITS]
