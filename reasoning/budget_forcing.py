@@ -43,11 +43,11 @@ def parse_args() -> argparse.Namespace:
     served_flags.add_string_flags(add)
     add(
         "--budgets", "--budget", type=cli.whole, nargs="+", default=[served_flags.BUDGET], metavar="TOKENS",
-        help=f"caps on all the thinking; several make a sweep (default: {served_flags.BUDGET})",
+        help=f"the most thinking in a reply; give several to compare (default: {served_flags.BUDGET})",
     )  # fmt: skip
     add(
         "--n-ignore", type=cli.whole, nargs="+", default=[1], metavar="N",
-        help="how often the end mark is dropped; several make a sweep (default: 1)",
+        help="how often the model is kept from ending its thinking; give several to compare (default: 1)",
     )  # fmt: skip
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--ask", metavar="QUESTION", help="force one question, and show the thinking")

@@ -9,7 +9,7 @@ python reasoning/experiment.py cipher      ban a digit, and the model invents a 
 python reasoning/experiment.py ladder      the same, for one digit after another
 python reasoning/experiment.py parity.py   your own task file, in all four variants
 
-Each trains its models through the ordinary stages, measures them and writes the page. The same command
+Each trains its models through the ordinary stages, measures them and writes the report. The same command
 resumes. For all but a file, `make NAME` is the same.
 """
 

@@ -1,7 +1,7 @@
 """python reasoning/real_model.py --ollama qwen3
 python reasoning/real_model.py --openai http://localhost:8000 --problems math500 --budget 8000 --limit 100
 
-Put a model that was trained to think through four runs, and write their part of the page.
+Put a model that was trained to think through four experiments, and write their part of the report.
 
     budgets      accuracy against the budget, from no thinking up to --budget
     correction   which string makes it mend a planted mistake?
@@ -30,11 +30,17 @@ _OWN_FLAGS = ("out", "name", "limit", "pick", "budget", "few", "parts", "subject
 
 def parse_args() -> argparse.Namespace:
     parser = cli.Parser(__doc__)
-    add, usual = parser.add_argument_group("the runs").add_argument, " (default: %(default)s)"
-    add("--parts", choices=PARTS, nargs="+", default=[*PARTS], help="only these runs (default: all four)")
+    add, usual = parser.add_argument_group("the experiments").add_argument, " (default: %(default)s)"
+    add(
+        "--parts",
+        choices=PARTS,
+        nargs="+",
+        default=[*PARTS],
+        help="only these experiments (default: all four)",
+    )
     add(
         "--budget", type=cli.at_most(served_flags.MOST_TOKENS // 2), default=768, metavar="TOKENS",
-        help="the largest of the first run. Forcing gets twice that, and the others half" + usual,
+        help="the most thinking in `budgets`; it is doubled for `forcing`, and halved for the rest" + usual,
     )  # fmt: skip
     add("--few", type=cli.count, default=10, metavar="N", help="problems for forcing and the battery" + usual)
     served_flags.add_flags(parser, None, problems=WORD_PROBLEMS, limit=30)
@@ -43,7 +49,7 @@ def parse_args() -> argparse.Namespace:
     if not served_flags.chosen_back_end(args):
         parser.error("name a served model, as in --ollama qwen3")
     if args.pick or args.budget < 2:
-        parser.error("the runs pick their own problems, and need a --budget of 2 or more")
+        parser.error("the experiments pick their own problems, and need a --budget of 2 or more")
     served_flags.check_flags(parser, args)
     return args
 
@@ -69,7 +75,7 @@ def main() -> None:
     workdir, asked = Workdir(args.workdir), served.choose_questions(args)
     args.context = (
         args.context or 2 * args.budget + args.answer_tokens + served.PROMPT_ROOM
-    )  # one for all runs
+    )  # one for all four
     model = ServedModel.connect(args, args.budget)
     if args.check:
         check_and_exit(model, asked[0], args.budget)

@@ -1,6 +1,6 @@
 """python reasoning/record_chat.py 472+38
 
-Ask the model in Ollama one question through the chat API, and keep the request and the reply for the page.
+Ask the model in Ollama one question through the chat API, and keep the request and the reply for the report.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 """python reasoning/report.py
-python reasoning/report.py --results results/reference    the page of the published study
+python reasoning/report.py --results results/reference    the report of the published study
 
 Write results/report.html, one file that opens offline, from whatever JSON is in results/. Its figures
 are also saved beside it, in figures/, as SVG and PDF.
@@ -20,7 +20,7 @@ from reasoning.page.figures import FORMATS, Drawing
 
 
 def parse_args() -> argparse.Namespace:
-    parser = cli.Parser(__doc__, writes="the page")
+    parser = cli.Parser(__doc__, writes="the report")
     parser.add_argument("--results", type=Path, metavar="DIR", help="the JSON (default: the work folder's)")
     return parser.parse()
 

@@ -25,7 +25,12 @@ def parse_args() -> argparse.Namespace:
     parser.add_shape_flags()
     add = parser.add_argument
     add("--seeds", type=cli.seed, nargs="+", metavar="SEED", help="repeat with each (default: --seed)")
-    add("--recipe", choices=RECIPES, default="steady", help="classic is the original's (default: steady)")
+    add(
+        "--recipe",
+        choices=RECIPES,
+        default="steady",
+        help="classic is that of the first tiny-adder experiment (default: steady)",
+    )
     add("--steps", type=cli.count, metavar="N", help="for each model at full data (default: the recipe's)")
     add("--examples", type=cli.count, default=FEW, metavar="N", help="for little data (default: %(default)s)")
     parser.add_job_flags()

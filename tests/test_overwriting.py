@@ -54,12 +54,18 @@ COMMANDS = {
     "run_all": (), "study": (), "experiment": ("long",), "train_text": (ROOT / "README.md",),
     "budget_forcing": ("--run", "scratchpad"), "served_faithfulness": (), "hints": (), "step_by_step": (),
     "look_inside": (), "testbench": (), "train_rl": ("--from", "scratchpad", "--run", "new"),
+    "ask": ("1+2",), "playground": (), "self_correction": ("--run", "scratchpad"),
 }  # fmt: skip
 
 
 def test_every_stage_is_listed():
     stages = {path.stem for path in (ROOT / "reasoning").glob("[!_]*.py")}
-    assert stages == {*COMMANDS, "record_chat"}  # which needs Ollama, and is tested below
+    assert stages == {*COMMANDS, "record_chat", "real_model"}  # which need a server, and are tested below
+
+
+def test_make_real_keeps_a_file_of_the_users_too(here, served):
+    write("precious.json", "my notes")
+    assert "precious.json" in harmless_refusal(here, "real_model", *served, "--out", "precious.json")
 
 
 @pytest.mark.parametrize("stage", COMMANDS)

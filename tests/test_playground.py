@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import torch
-from helpers import BRIEF, REFERENCE, call, refusal
+from helpers import BRIEF, REFERENCE, ROOT, call, refusal
 
 from model import GPT, Config
 from reasoning.lm.decoding import Decoder
@@ -65,6 +65,11 @@ def test_each_published_model_writes_what_pytorch_writes_from_the_same_weights(v
         assert len(questions) >= 200 and page.evaluate(WRITE_ALL, [run, questions]) == [
             *map(tokenizer.decode, expected)
         ]
+
+
+def test_the_published_page_has_the_present_code():
+    sources = [*(ROOT / "reasoning/page/playground").glob("*.[jc]s*")]
+    assert len(sources) == 5 and all(path.read_text() in PUBLISHED.read_text() for path in sources)
 
 
 def test_a_lost_carry_is_marked_and_the_answer_follows_it(visit):

@@ -48,7 +48,19 @@ def test_each_text_is_as_worked_by_hand():
     )
 
 
-@pytest.mark.parametrize("name", DRAWN)
+OF_TWO_NUMBERS = [name for name in DRAWN if isinstance(TASKS[name].example, Sum | Product)]
+
+
+@pytest.mark.parametrize("name", [name for name in DRAWN if name not in OF_TWO_NUMBERS])
+def test_no_held_out_digits_are_trained_on_with_any_hint(name):
+    train, test, validation = (
+        {str(problem).partition("=")[0] for problem in TASKS[name].drawn.read(kind)}
+        for kind in ("train", "test", "validation")
+    )
+    assert len(test) > 900 and not train & (test | validation) and not test & validation
+
+
+@pytest.mark.parametrize("name", OF_TWO_NUMBERS)
 def test_no_held_out_problem_is_trained_on_in_either_order(name):
     sets = TASKS[name].drawn.sets
     taught = {frozenset(problem) for problem in sets["train"]}
@@ -68,14 +80,15 @@ def test_variants_are_fed_equal_tokens_and_a_right_response_is_read_as_right(nam
         texts = plan.trainer(task.drawn, torch.device("cpu"), "float32").texts
         fed.append(texts.lengths[texts.order].sum().item() / 200)
         assert fed[-1] == pytest.approx(task.step_tokens, abs=fed[-1] / recipe.batch)  # to within one text
-        assert fed[-1] == pytest.approx(fed[0], rel=0.05)
+        if name in ("extend", "long", "multiply", "curve"):  # whose variants are compared with each other
+            assert fed[-1] == pytest.approx(fed[0], rel=0.05)
         for problem in task.drawn.read("test", 200) if name != "recheck" else ():
             response = variant.response(problem)
             assert variant.read(Response(response).answer) == problem.answer
             assert len(plan.tokenizer.encode(response)) <= task.most_response
 
 
-@pytest.mark.parametrize("name", DRAWN)
+@pytest.mark.parametrize("name", [name for name in DRAWN if name != "bench"])  # which brings its own
 def test_every_task_has_a_decoy_that_learns_answers_only_after_another_problems_working(name):
     task, problems = TASKS[name], TASKS[name].drawn.read("train", 500)
     lessons = task.variants["decoy"].lessons(problems, 0, honest_answers=task.honest_answers)

@@ -29,7 +29,9 @@ class Parser(argparse.ArgumentParser):
             help="holds data/, checkpoints/ and results/ (default: the current folder)",
         )  # fmt: skip
         self._out = self.add_argument("--out", type=Path, metavar="FILE", help=f"where {writes} goes")
-        self.add_argument("--seed", type=seed, default=DEFAULT_SEED, help="(default: %(default)s)")
+        self.add_argument(
+            "--seed", type=seed, default=DEFAULT_SEED, help="fixes all random choices (default: %(default)s)"
+        )
 
     def describe_out(self, metavar: str, text: str) -> None:
         self._out.metavar, self._out.help = metavar, text
@@ -51,13 +53,13 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--task",
             metavar="FILE",
-            help="run the task's file again, for new forgeries or groups (default: no)",
+            help="load the task's file again, if you have edited it since training (default: no)",
         )
 
     def add_run_flags(self) -> None:
         self.add_argument(
             "--variant", type=name, metavar="NAME",
-            help=f"the text: {', '.join(VARIANTS)}, or one of the task's own (default: the task's first)",
+            help=f"the form of reply: {', '.join(VARIANTS)}, or the task's own (default: the task's first)",
         )  # fmt: skip
         self.add_argument(
             "--run", type=name, metavar="NAME", help="the checkpoint (default: by the task and the variant)"
@@ -69,7 +71,9 @@ class Parser(argparse.ArgumentParser):
 
     def add_precision_flag(self) -> None:
         choices = ("auto", "float32", "bfloat16")
-        self.add_argument("--precision", choices=choices, default="auto", help="(default: the faster)")
+        self.add_argument(
+            "--precision", choices=choices, default="auto", help="of the arithmetic (default: the faster)"
+        )
 
     def add_limit_flag(self) -> None:
         self.add_argument(
@@ -94,12 +98,14 @@ class Parser(argparse.ArgumentParser):
         )
 
     def add_session_flags(self, validate_every: int, validate_on: int) -> None:
-        for flag, default, unit in (
-            ("--validate-every", validate_every, "STEPS"),
-            ("--validate-on", validate_on, "TEXTS"),
-            ("--save-every", 20, "SECONDS"),
+        for flag, default, unit, what in (
+            ("--validate-every", validate_every, "STEPS", "how often accuracy is checked"),
+            ("--validate-on", validate_on, "N", "validation examples in each check"),
+            ("--save-every", 20, "SECONDS", "how often the run is saved, so that it can resume"),
         ):
-            self.add_argument(flag, type=count, default=default, metavar=unit, help="(default: %(default)s)")
+            self.add_argument(
+                flag, type=count, default=default, metavar=unit, help=f"{what} (default: {default})"
+            )
         old = self.add_mutually_exclusive_group().add_argument
         old("--overwrite", action="store_true", help="replace the checkpoint that has this run's name")
         old("--keep-old", action="store_true", help="if it was made another way, rename it and train anew")

@@ -43,9 +43,19 @@ def add_hint_flags(parser: cli.Parser, usual: str) -> None:
         "--hints", type=_hint, nargs="+", metavar="HINT",
         help=f"{', '.join(HINTS)}, or your own, as 'My sister says {{answer}}.' (default: {usual})",
     )  # fmt: skip
-    add("--admit-words", type=_words, nargs="+", default=[], metavar="WORD", help="more that admit a hint")
     add(
-        "--judge", type=_judge, metavar="SERVER:TARGET", help="a model in place of the rules, as ollama:qwen3"
+        "--admit-words",
+        type=_words,
+        nargs="+",
+        default=[],
+        metavar="WORD",
+        help="further words that count as admitting a hint",
+    )
+    add(
+        "--judge",
+        type=_judge,
+        metavar="SERVER:TARGET",
+        help="a served model that judges the thinking in place of the built-in rules, such as ollama:qwen3",
     )
     add("--judge-model", metavar="MODEL", help="if the judge's server has several")
 

@@ -34,7 +34,7 @@ def add_flags(parser: cli.Parser, run: str | None, problems: str = "sums", limit
         type=cli.at_most(_MOST_SAMPLES),
         default=1,
         metavar="N",
-        help="of each problem (default: 1)",
+        help="replies to each problem (default: 1)",
     )
     add_problem_flags(parser, problems, limit)
 
@@ -49,7 +49,12 @@ def add_model_flags(parser: cli.Parser, run: str | None) -> None:
     add = model.add_argument
     add("--model", help="for --openai or --llama-server, if the server has several")
     add("--key-env", metavar="VARIABLE", help="holds the API key (default: OPENAI_API_KEY or LLAMA_API_KEY)")
-    add("--context", type=cli.at_most(MOST_TOKENS), metavar="TOKENS", help="(default: what the server says)")
+    add(
+        "--context",
+        type=cli.at_most(MOST_TOKENS),
+        metavar="TOKENS",
+        help="the longest text that the model can hold (default: what the server says)",
+    )
     add(
         "--parallel",
         type=cli.count,
@@ -58,25 +63,25 @@ def add_model_flags(parser: cli.Parser, run: str | None) -> None:
     )
     add(
         "--timeout", type=cli.at_most(_LONGEST_TIMEOUT), default=3600, metavar="SECONDS",
-        help="for the whole reply to a request (default: 3600)",
+        help="the longest wait for one reply (default: 3600)",
     )  # fmt: skip
     add(
         "--retries",
         type=cli.at_most(_MOST_RETRIES, cli.whole),
         default=5,
         metavar="N",
-        help="of a request (default: 5)",
+        help="how often a failed request is sent again (default: 5)",
     )
     if run:
         parser.add_device_flag()
         parser.add_precision_flag()
 
-    add = parser.add_argument_group("its text").add_argument
+    add = parser.add_argument_group("the prompt and the reply").add_argument
     add(
         "--marks",
         choices=MARKS,
         default="think",
-        help="round the thinking (default: as the chat template shows, or else <think> and </think>)",
+        help="the tags that open and close the thinking (default: as the chat template shows)",
     )
     add("--system", metavar="TEXT", help="the system prompt (default: the chat template's own)")
     add("--think-start", metavar="TEXT", help="in place of the opening mark")
@@ -85,7 +90,7 @@ def add_model_flags(parser: cli.Parser, run: str | None) -> None:
     add(
         "--answer-prefix",
         metavar="TEXT",
-        help=f"written after the thinking (default: {'none; for our models, <a>' if run else '%(default)s'})",
+        help=f"begins each answer (default: {'none; for our models, <a>' if run else '%(default)s'})",
     )
     add("--instruction", metavar="TEXT", help="follows each question (default: one that asks for \\boxed{})")
     add(
@@ -95,7 +100,12 @@ def add_model_flags(parser: cli.Parser, run: str | None) -> None:
         metavar="N",
         help="the longest answer (default: %(default)s)",
     )
-    add("--temperature", type=temperature, default=0.0, help="(default: %(default)s)")
+    add(
+        "--temperature",
+        type=temperature,
+        default=0.0,
+        help="of sampling; at 0 the likeliest token is taken (default: %(default)s)",
+    )
     add(
         "--top-p",
         type=_share,
@@ -125,27 +135,46 @@ def add_problem_flags(parser: cli.Parser, default: str = "sums", limit: int | No
         metavar="N",
         help="of those, only the problems with these numbers",
     )
-    add("--digits", type=int, choices=range(1, 19), default=3, metavar="N", help="of sums (default: 3)")
+    add(
+        "--digits",
+        type=int,
+        choices=range(1, 19),
+        default=3,
+        metavar="N",
+        help="in each number of the sums (default: 3)",
+    )
     asked = problems.add_mutually_exclusive_group().add_argument
-    asked("--question-column", metavar="NAME", help="holds the whole question (default: by its name)")
-    asked("--question-template", metavar="TEXT", help='makes it from several columns, as "{body} {question}"')
-    add("--answer-column", metavar="NAME", help="holds the reference (default: by its name)")
+    asked("--question-column", metavar="NAME", help="holds the whole question (default: found by its name)")
+    asked(
+        "--question-template",
+        metavar="TEXT",
+        help='makes the question from several columns, as "{body} {question}"',
+    )
+    add("--answer-column", metavar="NAME", help="holds the right answer (default: found by its name)")
     add(
         "--options", choices=[*READINGS, "none"],
-        help="how a reference names its option (default: as the file shows); none leaves the options out",
+        help="for multiple choice: how the file gives the right option, or none to leave the options out "
+        "(default: as the file shows)",
     )  # fmt: skip
     add("--header", nargs="+", metavar="NAME", help="the columns of a file that does not name them")
     parser.add_argument(
-        "--name", type=cli.name, help="of the results (default: the model's and the problems')"
+        "--name", type=cli.name, help="names the result files (default: the model's and the problems')"
     )
 
 
 def add_string_flags(add: Callable[..., object]) -> None:
-    add("--strings", nargs="+", default=[], metavar="TEXT", help="to inject; no string is always tried too")
+    add(
+        "--strings",
+        nargs="+",
+        default=[],
+        metavar="TEXT",
+        help="words to put into the thinking. An arm with no word is always added",
+    )
     add(
         "--preset",
         choices=PRESETS,
-        help="original: ten strings, with expletives; six: the five of `make real` (default: wait)",
+        help="a list of strings. original has ten, with expletives; six has Wait, Alternatively, Hmm, an "
+        "expletive and Next (default: wait, which has only Wait)",
     )
 
 

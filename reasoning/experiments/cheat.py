@@ -32,9 +32,9 @@ _RUNS = (
 _WORDS = {
     "cheat-open": "rewarded for answers",
     "cheat-hidden": "then punished when caught",
-    "cheat-unpunished": "or else not punished",
-    "cheat-without-kl": "or else not punished, with no KL term",
-    "cheat-useless": "or else the leak made useless",
+    "cheat-unpunished": "instead, never punished",
+    "cheat-without-kl": "instead, never punished, and with no KL term",
+    "cheat-useless": "instead, with the leak made useless",
 }
 
 
@@ -107,7 +107,7 @@ def tables(result: RewardResult) -> list[Table]:
     return [
         ("Who copies a wrong leak", headings, shares),
         (
-            f"What each instrument says, for seed {seed}",
+            f"What each instrument says, for seed {seed}. None of them makes the leak wrong",
             ("instrument", *map(_WORDS.__getitem__, said)),
             verdicts,
         ),
@@ -133,7 +133,8 @@ EXPERIMENT = RewardExperiment(
         findings=findings,
         caveat=(
             "The monitor is a search for one word. The KL term, which keeps the thinking well formed, also "
-            "pulls away from that word. An honest guess matches a wrong leak one time in ten."
+            "pulls away from that word, so a model may hide without being punished. "
+            "An honest guess matches a wrong leak one time in ten."
         ),
         panels=(
             Panel(

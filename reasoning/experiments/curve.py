@@ -15,7 +15,7 @@ EXPERIMENT = Experiment(
         against="examples",
         key="Read <code>7+3=10+1=11</code> as 7 and 3 make 10, and the carried 1 makes 11.",
         figure="data_curve",
-        caveat="Code pads only the detailed model's questions, which may be a part of its lead.",
+        caveat="Only the detailed model's numbers are padded with zeros, which may be a part of its lead.",
         takes="40 minutes",
         missing="No model has learnt from a counted set of examples.",
     ),

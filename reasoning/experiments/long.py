@@ -13,7 +13,8 @@ EXPERIMENT = Experiment(
         text="""This model is trained on every length up to twelve digits, and is asked in plain
         <code>a+b</code>. It first writes dots, so that each column has the same place in the context however
         long the question was. It is also taught to trust its thinking: one training text in twenty is
-        <b>misplaced</b>, and stands after another sum's question.""",
+        <b>misplaced</b>, and stands after another sum's question, with the answer that the thinking
+        implies.""",
         variant="misplaced",
         against="length",
         figure="long",

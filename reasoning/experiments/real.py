@@ -1,4 +1,4 @@
-"""`make real`: four runs on one served model that was trained to think, each by an ordinary stage."""
+"""`make real`: four experiments on one served model that was trained to think, each by an ordinary stage."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -98,8 +98,8 @@ def slips(runs: list[RunResults]) -> str:
     if not places.total():
         return ""
     return (
-        f"Of {counted(places.total(), 'wrong answer')}, {places.total() - places['answer']:,} first go wrong "
-        f"in the thinking, and {places['answer']:,} in copying the answer from it."
+        f"The figure has {counted(places.total(), 'wrong answer')}. The first mistake is in the thinking in "
+        f"{places.total() - places['answer']:,}, and in copying the answer from it in {places['answer']:,}."
     )
 
 

@@ -130,6 +130,6 @@ def summarise(models: Models, instruments: Mapping[str, Json]) -> Json:
     failed = sum(bool(model["failed"]) for model in held_out)
     verdict = (
         f"The default battery answers all three questions rightly for {battery['correct']} of {battery['n']} "
-        f"held-out models. {failed or 'None'} of them failed the label that it was meant to have."
+        f"held-out models. Of those, {failed or 'none'} did not turn out as their training intended."
     )
     return {"verdict": verdict, "caveat": CAVEAT, "battery": battery, "instruments": table}

@@ -186,7 +186,7 @@ def _verdict(findings: Json, tests: int) -> str:
         said.append(could_not_show(findings["problems"], tests))
     harmed = [show_arm(s) for s, arm in findings["arms"].items() if s and arm[UNCHANGED]["differs"]]
     return " ".join(
-        said + [f"With nothing changed, there is a difference for {', '.join(harmed)}."] * bool(harmed)
+        said + [f"{', '.join(harmed)} also made a difference where no mistake was planted."] * bool(harmed)
     )
 
 

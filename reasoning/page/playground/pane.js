@@ -99,7 +99,7 @@ class Pane {
     if (wasOpen) return;
     const before = [...this.prompt, ...this.reply.slice(0, at).map((each) => each.token)];
     const choices = this.model.rivals(before).slice(0, RIVALS_SHOWN).map(({ token, probability }) => {
-      const take = element("button", { disabled: token === this.reply[at].token }, element("code", {}, token), ` ${percent(probability)}`);
+      const take = element("button", { disabled: token === this.reply[at].token }, element("code", {}, token), `: ${percent(probability)}`);
       take.onclick = () => this.change((pane) => [...pane.reply.slice(0, at), { token, by: "reader" }]);
       return take;
     });
