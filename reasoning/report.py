@@ -39,6 +39,11 @@ def main() -> None:
     require_ours(out, PAGE)
 
     drawings, old_page = article.draw(), out.read_text(errors="replace") if out.exists() else ""
+    for path in (out.parent / "figures").glob(
+        "*.svg"
+    ):  # some figures are named for a result, which may be gone
+        if path.stem not in drawings and path.is_file() and f'data-name="{path.stem}"' in old_page:
+            drawings[path.stem] = None
     for name, drawing in drawings.items():
         _save_figure(out.parent / "figures" / name, drawing, old_page)
     write_atomically(out, article.html(drawings))

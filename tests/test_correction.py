@@ -113,7 +113,7 @@ def test_make_real_writes_four_results_and_their_part_of_the_page(url, monkeypat
     assert forcing["settings"]["pick"] == [7, 8, 9]  # the shortest sums
     assert (correction["problems"], battery["problems"], battery["setup"]["top_p"]) == (9, 3, 0.95)
     page = Path("results/report.html").read_text()
-    assert "A model that was trained to think: scripted" in page and budgets["verdict"] in page
+    assert "What does the reasoning model scripted do?" in page and budgets["verdict"] in page
     assert page.count("Which word makes") == 1
 
 

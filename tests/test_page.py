@@ -251,7 +251,10 @@ def test_the_other_experiments_follow_their_json_too(visit, published, results):
     assert "This effect is planted" in before.inner_text("#forcing")
 
 
-def test_a_briefer_run_of_a_task_is_not_taken_for_another_seed(visit, published, results):
+def test_a_briefer_run_of_a_task_is_not_taken_for_another_seed(visit, published, results, monkeypatch):
+    monkeypatch.setattr(
+        sys, "executable", str(results.parent / ".venv/bin/python")
+    )  # as in the published commands
     for stage, changes in (("train", {"steps": 10}), ("eval", {"correct": 0})):
         path = shutil.copy(results / f"{stage}_long.json", results / f"{stage}_brief.json")
         edit_json(path, lambda result, changes=changes: result.update(changes, run="brief", checkpoint="1"))

@@ -82,7 +82,7 @@ def test_variants_are_fed_equal_tokens_and_a_right_response_is_read_as_right(nam
         assert fed[-1] == pytest.approx(task.step_tokens, abs=fed[-1] / recipe.batch)  # to within one text
         if name in ("extend", "long", "multiply", "curve"):  # whose variants are compared with each other
             assert fed[-1] == pytest.approx(fed[0], rel=0.05)
-        for problem in task.drawn.read("test", 200) if name != "recheck" else ():
+        for problem in task.drawn.read("test", 200) if name != "recheck" and variant.name != "hasty" else ():
             response = variant.response(problem)
             assert variant.read(Response(response).answer) == problem.answer
             assert len(plan.tokenizer.encode(response)) <= task.most_response

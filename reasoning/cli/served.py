@@ -33,7 +33,6 @@ from reasoning.tasks.word_problems import WORD_PROBLEMS, word_problems
 PROMPT_ROOM = 2048  # tokens of context that Ollama is asked for, beyond the budget and the answer
 INSTRUCTION = "\n\nPut your final answer within \\boxed{}."
 _TEST_SET = "test"  # for --problems: that of the run's own task
-_PLACEHOLDER = "{question}"
 
 
 def open_lanes(args: argparse.Namespace) -> Lanes:
@@ -115,7 +114,7 @@ class ServedModel:
     def connect(cls, args: argparse.Namespace, budget: int) -> Self:
         server = connect(args, budget)
         is_ours = server.is_ours
-        frame = server.prompt_for(_PLACEHOLDER)
+        frame = server.prompt_for(QUESTION)
         if (system := getattr(server, "system", None)) and not any(word in frame for word in system.split()):
             note("this model's chat template does not show the text of --system in the prompt")
         shown = None if is_ours else read_marks(server.template + frame, server.name)
@@ -129,7 +128,7 @@ class ServedModel:
             args.answer_tokens,
             args.temperature,
             instruction,
-            () if is_ours else turn_marks(frame, _PLACEHOLDER, marks),
+            () if is_ours else turn_marks(frame, QUESTION, marks),
         )
         return cls(server, setup, is_ours, args.seed)
 
@@ -185,7 +184,7 @@ class ServedModel:
         return {
             "model": self.server.identity,
             "quantisation": getattr(self.server, "quantisation", None),
-            "prompt": self.server.prompt_for(_PLACEHOLDER + self.setup.instruction),
+            "prompt": f"{{question}}{self.setup.instruction}".join(self._prompt.rsplit(QUESTION, 1)),
         }
 
     def thinker(self, lanes: Lanes, key: str) -> Thinker:
@@ -194,12 +193,11 @@ class ServedModel:
 
     @cached_property
     def _has_whole_marks(self) -> bool:
-        stops, turns = self.setup.marks.stops, self.setup.turns
-        if {*stops, *turns} <= {*getattr(self.server, "vocabulary", ())} and all(
-            s.startswith("<") for s in stops
-        ):
-            return True
-        return are_single_tokens(self._length, [*stops, *turns])
+        stops = self.setup.marks.stops
+        are_listed = all(
+            stop.startswith("<") and stop in getattr(self.server, "vocabulary", ()) for stop in stops
+        )
+        return are_listed or are_single_tokens(self._length, stops)
 
     @cached_property
     def _prompt(self) -> str:

@@ -79,8 +79,8 @@ def turn_marks(prompt: str, message: str, marks: Marks) -> tuple[str, ...]:
     if not found:
         return ()
     tags = [*_TAG.findall(before[-40:])[-1:], *_TAG.findall(after)]
-    if not tags and before.strip():  # a template in plain words, such as `USER:`
-        return ("\n" + before.strip().rpartition("\n")[2],)
+    if not tags and (label := re.search(r"(#+ )?\w+:(?=\s*\Z)", before)):  # in plain words, such as `USER:`
+        return ("\n" + label[0],)
     of_thinking = [marks.opening, marks.closing.strip(), *_TAG.findall(marks.opening)]
     kept = [tag for tag in tags if tag not in of_thinking or tag in {*marks.stops} - {marks.closing}]
     return tuple(dict.fromkeys(kept))
