@@ -62,7 +62,7 @@ def test_all_decoders_write_the_same_texts(workdir):
 def test_both_samplers_give_the_same_log_probability_to_a_reply(workdir):
     call("benchmarks.sampling", "--rounds", 1, "--temperature", 0.2, *ON_CPU)
     ours, peer, *_ = read_json("results/bench_sampling_cpu.json")["timings"]
-    assert (ours["sampler"], ours["tokens"]) == ("ours", peer["tokens"])
+    assert (ours["sampler"], ours["tokens"]) == ("ours, float32", peer["tokens"])
     model, prompts = random_model(), [[1, 2], [3, 4, 5, 6]]
     for prompt, (tokens, logprobs) in zip(
         prompts, generate(as_gpt2(model).eval(), 19, 0.5, 2, prompts), strict=True

@@ -9,6 +9,7 @@ from reasoning.servers.base import Request, Server
 
 SPACERS = "0123456789"  # between them, copies of a character cannot merge into one token
 _RARE = "1+1\U00010348\U00012000\U0001d11e\U000e0041"  # a sum, and four characters that hardly any text has
+_GPT2_BYTES = {*map(chr, [*range(0xAE, 0xC0), *range(0xC2, 0xF1), *range(0x120, 0x144)])}  # most that UTF-8 needs
 
 
 Length = Callable[[str], int]
@@ -32,7 +33,7 @@ def has_byte_vocabulary(server: Server) -> bool:
     if getattr(server, "is_ours", False):
         return False
     if tokens := {*getattr(server, "vocabulary", ())}:  # as SentencePiece writes bytes, and as GPT-2 does
-        return {"<0x00>", "<0xF0>"} <= tokens or {*map(chr, range(0x100, 0x144)), "ð"} <= tokens
+        return {"<0x80>", "<0xF0>"} <= tokens or tokens >= _GPT2_BYTES
     return length_after(server, "")(_RARE) > len(_RARE) + 2  # a server may add a token at each end
 
 
