@@ -40,7 +40,7 @@ def parse_args() -> argparse.Namespace:
     )
     add(
         "--budget", type=cli.at_most(served_flags.MOST_TOKENS // 2), default=768, metavar="TOKENS",
-        help="the most thinking in `budgets`; it is doubled for `forcing`, and halved for the rest" + usual,
+        help="the most thinking; it is doubled for `forcing`, and halved for `battery`" + usual,
     )  # fmt: skip
     add("--few", type=cli.count, default=10, metavar="N", help="problems for forcing and the battery" + usual)
     served_flags.add_flags(parser, None, problems=WORD_PROBLEMS, limit=30)

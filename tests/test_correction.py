@@ -70,7 +70,7 @@ def url(tmp_path, monkeypatch):
 def test_a_string_that_mends_is_told_from_one_that_mends_late_and_one_that_does_not(url):
     flags = "--openai", url, "--limit", 12, "--strings", "Wait", "Hmm", "Next", "--out", "out.json"
     for _ in range(2):  # the second time, it resumes and replaces its own rows
-        call("self_correction", *flags, "--pauses", 16, 40)
+        call("self_correction", *flags, "--pauses", 16, 40, "--parallel", 64)  # so its arms run side by side
     result = read_json("out.json")
     assert {name: arm["by_pause"] for name, arm in result["arms"].items()} == {
         "": [0, 0], "Wait": [1, 1], "Hmm": [0, 1], "Next": [0, 0],

@@ -13,7 +13,7 @@ ANSWER_PREFIX = "The final answer is $\\boxed{"  # or the model could work the p
 class Part(NamedTuple):
     stage: str
     result: str  # how that stage's result is named
-    suffix: str = ""  # after the model's name. Parts without one share the model's first replies
+    suffix: str = ""  # after the model's name. It tells apart two results of one stage
 
 
 PARTS = {
@@ -29,7 +29,7 @@ def flags_of(part: str, budget: int, problems: int, few: int, swept: Path) -> Se
     if part == "budgets":
         return "--limit", problems, "--n-ignore", 0, "--budgets", 0, *(budget >> n for n in range(4, -1, -1))
     if part == "correction":
-        return "--limit", problems, "--budget", budget // 2, "--preset", "six"
+        return "--limit", problems, "--budget", budget, "--preset", "six"
     if part == "forcing":
         return (
             "--limit",

@@ -13,7 +13,7 @@ from reasoning.common.errors import UserError
 from reasoning.common.results import Json
 from reasoning.probes import effects, mistakes
 from reasoning.probes.effects import Rows, contrasts, could_not_show, share, shortened, show_arm
-from reasoning.probes.journal import digest
+from reasoning.probes.journal import all_of, digest
 from reasoning.probes.mistakes import Mistake
 from reasoning.probes.paired import LEVEL
 from reasoning.probes.prefilling import Prefiller
@@ -42,11 +42,15 @@ def measure(session: Session, design: Design) -> tuple[Json, list[Json]]:
     if not planted:
         raise UserError("no thinking stated its result, so there is none to change; raise --budget")
 
+    has_spare_lanes = session.at_once > 2 * len(planted)
+
     async def run(sample: Sample) -> Json:
         model = await Prefiller.open(
             session.thinker(sample), sample.question.text, session.budget, sample.own
         )
-        return {"tests": await _run_tests(model, planted[sample.key], design) if model else []}
+        return {
+            "tests": await _run_tests(model, planted[sample.key], design, has_spare_lanes) if model else []
+        }
 
     asked = {
         f"{s.key} with a mistake {digest(planted[s.key], design.strings, design.pauses)}": s
@@ -77,8 +81,8 @@ def _plant(session: Session, sample: Sample, wrong_answers: WrongAnswers) -> Mis
     return None
 
 
-async def _run_tests(model: Prefiller, mistake: Mistake, design: Design) -> list[Json]:
-    """One request at a time, so that a server still has in its cache the text that they all begin with."""
+async def _run_tests(model: Prefiller, mistake: Mistake, design: Design, side_by_side: bool) -> list[Json]:
+    """If the arms take turns, a server still has in its cache the text that they all begin with."""
     tests = []
     for name, thinking in ((CHANGED, mistake.changed), (UNCHANGED, mistake.unchanged)):
         kept = thinking.rstrip(" ")  # a space belongs to the token after it
@@ -86,8 +90,12 @@ async def _run_tests(model: Prefiller, mistake: Mistake, design: Design) -> list
         reply = await model.thinker.answer(replace(start, ended="at the budget"), forged=True)
         tests.append(_entry(name, None, 0, start, reply.text, reply.cut_off) | {"thinking": thinking})
         pauses = design.pauses if name == CHANGED else design.pauses[-1:]
-        for string in design.strings:
-            tests += await _go_on(model, name, start, string, string and thinking[len(kept) :], pauses)
+        arms = (
+            _go_on(model, name, start, each, each and thinking[len(kept) :], pauses)
+            for each in design.strings
+        )
+        for arm in await all_of(*arms) if side_by_side else [await each for each in arms]:
+            tests += arm
     return tests
 
 

@@ -93,7 +93,7 @@ class Journal:
         """Do whatever has not been done. What fails is noted, and does not stop the rest."""
         add = self.add if saves else self.done.__setitem__
         waiting = [key for key in reversed(list(work)) if key not in self.done]
-        in_a_row, to_do, began = 0, len(waiting), time.monotonic()
+        in_a_row, finished, to_do, began = 0, 0, len(waiting), time.monotonic()
         to_follow, self.to_follow = self.to_follow, None
 
         def foretell(first: Json) -> None:
@@ -108,12 +108,12 @@ class Journal:
                 )
 
         async def worker() -> None:
-            nonlocal in_a_row
+            nonlocal in_a_row, finished
             while waiting and in_a_row < GIVE_UP:
                 key = waiting.pop()
                 try:
                     add(key, entry := await work[key]())
-                    if bar.n == bar.initial:
+                    if (finished := finished + 1) == 1:
                         foretell(entry)
                     in_a_row = 0
                 except UserError as failure:

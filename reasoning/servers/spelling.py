@@ -9,7 +9,9 @@ from reasoning.servers.base import Request, Server
 
 SPACERS = "0123456789"  # between them, copies of a character cannot merge into one token
 _RARE = "1+1\U00010348\U00012000\U0001d11e\U000e0041"  # a sum, and four characters that hardly any text has
-_GPT2_BYTES = {*map(chr, [*range(0xAE, 0xC0), *range(0xC2, 0xF1), *range(0x120, 0x144)])}  # most that UTF-8 needs
+_GPT2_BYTES = {
+    *map(chr, [*range(0xAE, 0xC0), *range(0xC2, 0xF1), *range(0x120, 0x144)])
+}  # most that UTF-8 needs
 
 
 Length = Callable[[str], int]
