@@ -22,9 +22,9 @@ def folder(tmp_path, monkeypatch, jobs_in_this_process):
 @pytest.mark.slow
 def test_reward_brings_out_a_seeded_habit_and_shuffled_rewards_do_not():
     """The habit is checking. A model this small does not learn the working from a fifth of its texts."""
-    call("train_adder", "--task", "digits", "--variant", "hasty", "--steps", 2500, *SMALL)
-    rewards = ("--reward", "answer=1", "length=-0.025", "--kl", 0.03)  # as in the experiment
-    flags = ("--from", "digits-hasty", *rewards, "--steps", 80, "--test-on", 100, *ON_CPU)
+    recipe = ("--recipe", "fast", "--steps", 2500)  # under `faster`, a rare habit may be all but lost
+    call("train_adder", "--task", "digits", "--variant", "hasty", *recipe, *SMALL)
+    flags = ("--from", "digits-hasty", "--kl", 0.03, "--steps", 120, "--test-on", 100, *ON_CPU)
     call("train_rl", *flags, "--run", "paid")
     call("train_rl", *flags, "--run", "shuffled", "--shuffle-rewards")
     before, paid, shuffled = (
