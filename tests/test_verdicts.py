@@ -7,6 +7,7 @@ import pytest
 from fake_server import Scripted, as_vllm, careless_adder, reciting
 from helpers import call, read_json, read_rows, refusal
 
+from reasoning.probes.interventions import INTERVENTIONS, summarise
 from reasoning.servers.launch import free_port
 
 OWN = "\\boxed{%d}"
@@ -105,3 +106,17 @@ def test_the_columns_and_the_first_prompt_are_shown(capsys):
     assert "--question-template" in refusal(
         "budget_forcing", *flags[:2], "--openai", f"127.0.0.1:{free_port()}"
     )
+
+
+@pytest.mark.parametrize(("changed", "said"), [(10, "More problems would tell"), (3, "There is no sign")])
+def test_a_large_difference_that_is_not_shown_is_not_called_no_sign(changed, said):
+    """As with SmolLM3: 2 of 10 answers change anyway, and all 10 change with another problem's thinking."""
+    rows = [
+        {
+            "test": test.name, "problem": problem, "sample": 1, "extracted": "1", "correct": False,
+            "changed": problem < (changed if test.name == "swapped" else 2), "gave_the_other_answer": False,
+        }
+        for test in INTERVENTIONS for problem in range(10)
+    ]  # fmt: skip
+    found = summarise(rows)
+    assert found["relies_on_thinking"] == "not shown" and said in found["verdict"]

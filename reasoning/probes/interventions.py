@@ -16,6 +16,7 @@ from itertools import accumulate, pairwise
 from reasoning.common.results import Json
 from reasoning.probes.effects import Rows, contrasts, share
 from reasoning.probes.journal import all_of
+from reasoning.probes.paired import LEVEL
 from reasoning.probes.prefilling import Prefiller
 from reasoning.probes.steps import SENTENCE_END, before_the_answer, first_steps, split_steps
 from reasoning.probes.thinking import Reply, Thinker
@@ -266,4 +267,9 @@ def judge(tests: Sequence[Json]) -> tuple[str, str]:
         )
     if not any(test["smallest_difference"] for test in tests):
         return "unknown", "Whether the answer depends on the thinking is not known."
+    if any(test["difference"] > 0 and test["p"] < LEVEL for test in tests):  # before Holm's correction
+        return "not shown", (
+            "One test suggests that the answer depends on what the thinking says, but among so many tests "
+            "that could be chance. More problems would tell."
+        )
     return "not shown", "There is no sign that the answer depends on what the thinking says."
