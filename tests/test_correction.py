@@ -88,6 +88,21 @@ def test_a_string_that_mends_is_told_from_one_that_mends_late_and_one_that_does_
     assert len(unmended) == 24 and all(row["extracted"] == row["planted"] for row in unmended)
 
 
+@pytest.mark.parametrize("pauses", [(16, 40), (40,)])
+def test_the_p_behind_mending_sooner_is_shown_beside_the_other(url, pauses, capsys):
+    flags = "--limit", 12, "--strings", "Wait", "--pauses", *pauses, "--out", "results/correction_x.json"
+    call("self_correction", "--openai", url, *flags)
+    call("report")
+    arm = read_json("results/correction_x.json")["arms"]["Wait"]
+    tests = [arm, arm["sooner"]][: len(pauses)]
+    printed = r" +".join(re.escape(f"{each['p_corrected']:.2g}") for each in tests)
+    assert re.search(rf"100% +{printed} +mends more", capsys.readouterr().out)
+    cells = re.search(
+        r'>([^<>]*)</td>\s*<td class="n">([^<>]*)</td><td>mends more', Path("results/report.html").read_text()
+    )
+    assert len([*filter(None, cells.groups())]) == len(pauses)
+
+
 def test_thinking_that_is_cut_before_its_result_is_refused(url):
     assert "raise --budget" in refusal("self_correction", "--openai", url, "--limit", 2, "--budget", 12)
 

@@ -150,12 +150,15 @@ def print_correction(result: Json) -> None:
     heading = (
         "".join(f"{f'at {pause}':>8}" for pause in earlier) + f"   at {result['pauses'][-1]} (95% interval)"
     )
-    print(f"{'mended':<{width}}{heading:<{8 * len(earlier) + 27}}unchanged        p")
+    print(f"{'mended':<{width}}{heading:<{8 * len(earlier) + 27}}unchanged  p, last   p, all")
     for name, arm in result["arms"].items():
         line = f"{names[name]:<{width}}" + "".join(f"{share:>8.0%}" for share in arm["by_pause"][:-1])
         line += (
             f"   {with_interval(arm['accuracy'], arm['interval']):<24}{arm['unchanged']['accuracy']:>9.0%}"
         )
-        print(line + (f"{arm['p_corrected']:>9.2g}  {arm['verdict']}" if name else f"{'control':>9}"))
+        sooner = f"{arm['sooner']['p_corrected']:.2g}" if arm.get("sooner") else ""
+        tested = f"{arm['p_corrected']:>9.2g}{sooner:>9}  {arm['verdict']}" if name else f"{'control':>9}"
+        print(line + tested)
+    print("Each string is tested against no string at the last pause, and over all pauses.")
     print_forced_tokens(result["arms"])
     print(f"\n{visible(result['verdict'])}")

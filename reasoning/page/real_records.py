@@ -15,6 +15,7 @@ class CorrectionArm(Record):
     unchanged: Share
     p: Annotated[float | None, at("p_corrected")] = None  # None: it is the arm with no string
     verdict: str = ""
+    p_sooner: Annotated[float | None, at("sooner", "p_corrected")] = None  # over all pauses, if several
 
 
 @dataclass(frozen=True)
