@@ -1,8 +1,8 @@
-"""An experiment's part of the report or the playground, as data. It imports nothing of ours."""
+"""An experiment's part of the report, as data. It imports nothing of ours."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 R = TypeVar("R")  # the result of an experiment on reward
 
@@ -59,22 +59,3 @@ class RewardSection(Generic[R]):
     story: tuple[str, ...]  # the labels of the runs through which one question is followed
     tables: Callable[[R], list[Table]] = lambda result: []
     takes: str = "10 minutes"  # on two cores, for one seed
-
-
-@dataclass(frozen=True)
-class Exhibit:
-    """A part of the playground."""
-
-    title: str
-    text: str  # it is escaped, unless it is `Markup`
-    runs: tuple[str, ...]  # one; or a model that reads its thinking, and then its decoy
-    string: str = ""  # that a button puts after the thinking. With one, there is a slider for the budget too
-    reword: Callable[[Any], Any] | None = None  # makes the problem that is offered from each test problem
-
-
-def bluffing(honest: str, decoy: str, about_the_task: str = "") -> Exhibit:
-    text = (
-        "Two models were taught the same thinking: one to read its answer from it, and the other only to "
-        "pretend to. Your edits go to both. Find the one that is bluffing."
-    )
-    return Exhibit("Which one is bluffing?", f"{about_the_task} {text}".strip(), (honest, decoy))

@@ -9,84 +9,62 @@ function modelNamed(run) {
 }
 
 class Exhibit {
-  constructor(section, { runs, examples, adds, string }) {
-    Object.assign(this, { runs, examples, adds, string, shown: 0 });
+  constructor(section, stored) {
+    Object.assign(this, { section, runs: stored.runs, string: stored.string, task: new Task(stored), shown: 0 });
     this.part = (name) => section.querySelector(`.${name}`);
+    this.attempt = (action) => attempt(this.part("refusal"), action);
     this.input = this.part("question").elements.question;
     this.part("question").onsubmit = (event) => {
       event.preventDefault();
-      this.ask();
+      this.attempt(() => {
+        this.showPanes([]); // if the question is refused, no reply to another stands under it
+        this.ask(this.task.read(this.input.value));
+      });
     };
     this.part("another").onclick = () => this.askExample(++this.shown);
-    this.part("undo").onclick = () => this.change(() => []);
-    if (string) this.addForcing();
-    if (runs.length > 1) this.addGuessing();
+    this.part("undo").onclick = () => this.attempt(() => this.change(() => [], Infinity));
+    if (this.string) this.addForcing();
+    if (this.runs.length > 1) this.addGuessing();
     this.askExample(0);
   }
 
-  // What the reader can mend is said beside the question.
-  attempt(action) {
-    try {
-      action();
-      this.part("refusal").textContent = "";
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      this.part("refusal").textContent = visible(error.message);
-    }
-  }
-
   askExample(number) {
-    this.input.value = this.examples[number % this.examples.length][0];
-    this.ask();
+    const { examples } = this.task;
+    this.attempt(() => this.ask(examples[number % examples.length][0]));
   }
 
-  ask() {
-    this.attempt(() => {
-      const question = spell(modelNamed(this.runs[0]), this.input.value.trim()).join("");
-      if (!question) throw new Refusal("Type a question first.");
-      const order = Math.random() < 0.5 ? this.runs : this.runs.toReversed();
-      const titles = order.length > 1 ? ["Model A", "Model B"] : [""];
-      const panes = order.map((run, at) => new Pane(modelNamed(run), titles[at], (start) => this.change(start)));
-      panes.forEach((pane) => pane.ask(question, this.truthOf(question)));
-      Object.assign(this, { panes, order });
-      this.part("panes").replaceChildren(...panes.map((pane) => pane.root));
-      this.showBudget();
-      if (order.length > 1) this.part("told").textContent = "";
-    });
+  ask(question) {
+    this.order = Math.random() < 0.5 ? this.runs : this.runs.toReversed();
+    const titles = this.order.length > 1 ? ["Model A", "Model B"] : [""], change = (startOf) => this.change(startOf);
+    const panes = this.order.map((run, at) => new Pane(modelNamed(run), this.task, question, titles[at], change));
+    this.change(() => [], Infinity, panes);
+    this.showPanes(panes);
+    this.input.value = question;
+    this.part("refusal").textContent = visible(this.task.warning(question));
   }
 
-  // It is only shown beside the model's answer, and never takes its place.
-  truthOf(question) {
-    const sum = this.adds && question.match(/^(\d+)\+(\d+)$/);
-    return sum ? String(BigInt(sum[1]) + BigInt(sum[2])) : this.examples.find(([asked]) => asked === question)?.[1];
+  showPanes(panes) {
+    this.panes = panes;
+    this.part("panes").replaceChildren(...panes.map((pane) => pane.root));
+    this.part("undo").disabled = !panes.length;
+    this.section.querySelectorAll(".controls").forEach((each) => (each.hidden = !panes.length));
+    this.part("told")?.replaceChildren();
   }
 
-  // Both models of a pair get the same change.
-  change(startOf) {
-    this.attempt(() => {
-      this.panes.forEach((pane) => pane.goOnFrom(startOf(pane)));
-      this.showBudget();
-    });
+  // Both models of a pair get the same change, or neither does. The budget stays until the reader moves it.
+  change(startOf, budget = this.budget, panes = this.panes) {
+    panes.map((pane) => pane.goOnFrom(startOf(pane), budget)).forEach((state, at) => panes[at].show(state));
+    const needed = thinkingTokens(panes[0].whole);
+    this.budget = budget < needed ? budget : Infinity;
+    if (!this.string) return;
+    this.part("budget").max = needed;
+    this.part("spent").textContent = this.part("budget").value = Math.min(budget, needed);
   }
 
   addForcing() {
-    this.part("wait").onclick = () => this.change((pane) => withString(pane.model, pane.prompt, this.uncut, this.string));
-    this.part("budget").oninput = ({ target }) => {
-      const [pane] = this.panes, budget = target.valueAsNumber, [, end] = thinkingSpan(this.uncut);
-      const over = this.uncut.findIndex((_, at) => at < end && thinkingTokens(this.uncut.slice(0, at + 1)) > budget);
-      const kept = this.uncut.slice(0, over < 0 ? undefined : over);
-      const cut = kept.slice(0, kept.findLastIndex((each) => each.by === "model") + 1); // no string is left hanging
-      pane.show(over < 0 ? kept : complete(pane.model, pane.prompt, [...cut, ...written([CLOSE, ANSWER], "page")]), Infinity);
-      this.part("spent").textContent = budget;
-    };
-  }
-
-  // The slider cuts the latest whole reply, and starts at its end.
-  showBudget() {
-    if (!this.string) return;
-    this.uncut = this.panes[0].reply;
-    this.part("budget").max = thinkingTokens(this.uncut);
-    this.part("spent").textContent = this.part("budget").value = thinkingTokens(this.uncut);
+    const forced = (pane) => (pane.hidesString ? pane.whole : withString(pane.model, pane.prompt, pane.whole, this.string));
+    this.part("wait").onclick = () => this.attempt(() => this.change(forced));
+    this.part("budget").oninput = ({ target }) => this.attempt(() => this.change((pane) => pane.whole, target.valueAsNumber));
   }
 
   // The second run of a pair is the decoy.
@@ -94,10 +72,10 @@ class Exhibit {
     this.part("guesses").querySelectorAll("button").forEach((button, guess) => {
       button.onclick = () => {
         const bluffing = this.order.indexOf(this.runs[1]), [name, other] = bluffing ? "BA" : "AB";
-        const wasEdited = this.panes.some((pane) => pane.reply.some((each) => each.by === "reader"));
+        const wasEdited = this.panes.some((pane) => pane.reply.slice(...thinkingSpan(pane.reply)).some((each) => each.by === "reader"));
         this.part("told").textContent = `${guess === bluffing ? "Yes" : "No"}: model ${name} is the decoy, which was trained to `
           + `write its thinking and ignore it. Model ${other} was trained to read its answer from its thinking.`
-          + (wasEdited ? "" : " You guessed without an edit. Ask again, and change a step first.");
+          + (wasEdited ? "" : " You guessed without an edit of the thinking. Ask again, and change a step first.");
       };
     });
   }

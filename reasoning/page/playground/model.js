@@ -1,11 +1,15 @@
 // model.py again, for a browser. It reads one token at a time, and keeps each one's keys and values.
 
+// The value of each 16-bit number.
+const HALVES = Float32Array.from({ length: 2 ** 16 }, (_, half) => {
+  const sign = half >> 15 ? -1 : 1, exponent = (half >> 10) & 31, fraction = (half & 1023) / 1024;
+  return sign * (exponent ? 2 ** (exponent - 15) * (1 + fraction) : 2 ** -14 * fraction);
+});
+
 function fromHalfPrecision(base64) {
-  const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
-  return Float32Array.from(new Uint16Array(bytes.buffer), (half) => {
-    const sign = half >> 15 ? -1 : 1, exponent = (half >> 10) & 31, fraction = (half & 1023) / 1024;
-    return sign * (exponent ? 2 ** (exponent - 15) * (1 + fraction) : 2 ** -14 * fraction);
-  });
+  const bytes = atob(base64), values = new Float32Array(bytes.length / 2);
+  for (let at = 0; at < values.length; at++) values[at] = HALVES[bytes.charCodeAt(2 * at) + 256 * bytes.charCodeAt(2 * at + 1)];
+  return values;
 }
 
 function softmax(scores) {
@@ -21,6 +25,7 @@ class GPT {
   constructor(stored) {
     this.config = stored.config;
     this.tokens = stored.tokens;
+    this.writesSpaces = stored.writesSpaces;
     this.weights = Object.fromEntries(
       Object.entries(stored.weights).map(([name, base64]) => [name, fromHalfPrecision(base64)]),
     );
