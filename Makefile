@@ -7,7 +7,7 @@
 # make playground
 #              train small models, and build the page on which their thinking can be edited
 # make real    a reasoning model through every instrument (ARGS="--ollama qwen3")
-# make test    the test suite, against a real Ollama, llama-server and Chromium, which it installs if need be
+# make test    the test suite, against a real Ollama, llama-server, Chromium and Firefox, which it installs if need be
 # make check   lint, types, and the tests that need no training or server: about a minute
 # make lint    ruff and mypy
 # make bench   the CPU benchmarks
@@ -16,7 +16,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SERVERS := $(CURDIR)/.servers
-test bench: export PATH := $(PATH):$(SERVERS)/ollama/bin:$(SERVERS)/llama/bin:$(SERVERS)/chromium/bin
+test bench: export PATH := $(PATH):$(SERVERS)/ollama/bin:$(SERVERS)/llama/bin:$(SERVERS)/chromium/bin:$(SERVERS)/firefox/bin
 
 EXPERIMENTS := recheck extend long multiply curve emerge cheat cipher ladder
 
@@ -62,7 +62,7 @@ servers: .venv/.servers
 	@$(BIN)/python tests/install_programs.py ollama llama-server
 
 browser: .venv/.servers .venv/.test
-	@$(BIN)/python tests/install_programs.py chromium
+	@$(BIN)/python tests/install_programs.py chromium geckodriver
 
 .venv/.installed: requirements.txt pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -1,6 +1,7 @@
-"""python tests/install_programs.py ollama llama-server chromium
+"""python tests/install_programs.py ollama llama-server chromium geckodriver
 
 Install into .servers/ each of these programs that is not on the PATH. None of it needs root.
+With geckodriver comes the Firefox that it drives.
 `make test` runs this, and puts the folders that it fills on the PATH.
 """
 
@@ -19,14 +20,30 @@ import rattler
 
 SERVERS = Path(__file__).resolve().parent.parent / ".servers"
 # Each has a folder of its own: together, the two servers load each other's copy of ggml.
-FOLDERS = {"ollama": "ollama", "llama-server": "llama", "chromium": "chromium"}
+FOLDERS = {"ollama": "ollama", "llama-server": "llama", "chromium": "chromium", "geckodriver": "firefox"}
 CONDA_PACKAGES = {"ollama": "ollama * cpu*", "llama-server": "llama.cpp * cpu*"}
+# On Linux, Firefox loads these even without a window, and its package does not ask for them.
+FIREFOX_NEEDS = ("gtk3", "alsa-lib", "dbus")
 
 
-async def install_from_conda_forge(package: str, folder: Path) -> None:
+async def install_from_conda_forge(folder: Path, *packages: str) -> None:
     machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], [package], virtual_packages=machine)
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
     await rattler.install(records, folder, show_progress=sys.stderr.isatty())
+
+
+def write_launcher(path: Path, command: list[str]) -> None:
+    """The command may begin with settings of the environment."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f'#!/bin/sh\nexec env {shlex.join(command)} "$@"\n')
+    path.chmod(0o755)
+
+
+def install_firefox(folder: Path) -> None:
+    files, needs = folder / "files", FIREFOX_NEEDS if sys.platform == "linux" else ()
+    asyncio.run(install_from_conda_forge(files, "firefox", "geckodriver", *needs))
+    command = [f"LD_LIBRARY_PATH={files}/lib", f"{files}/bin/geckodriver", f"--binary={files}/bin/firefox"]
+    write_launcher(folder / "bin/geckodriver", command)
 
 
 def unpack_debians_chromium(folder: Path) -> bool:
@@ -58,14 +75,15 @@ def unpack_debians_chromium(folder: Path) -> bool:
         f"FONTCONFIG_FILE={folder / 'fonts.conf'}",
         str(files / "usr/lib/chromium/chromium"),
     ]
-    (folder / "bin/chromium").write_text(f'#!/bin/sh\nexec env {shlex.join(command)} "$@"\n')
-    (folder / "bin/chromium").chmod(0o755)
+    write_launcher(folder / "bin/chromium", command)
     return True
 
 
 def install(program: str, folder: Path) -> None:
     if program in CONDA_PACKAGES:
-        asyncio.run(install_from_conda_forge(CONDA_PACKAGES[program], folder))
+        asyncio.run(install_from_conda_forge(folder, CONDA_PACKAGES[program]))
+    elif program == "geckodriver":
+        install_firefox(folder)
     elif not (shutil.which("apt-get") and unpack_debians_chromium(folder)):
         subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
 
