@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from reasoning.adder_data import SCRATCHPAD, Sum
 from reasoning.core.device import PRECISIONS
@@ -30,11 +30,14 @@ from reasoning.core.results import (
     claim_result,
     describes,
     file_subject,
+    from_json,
     make_room,
     nullable,
     place_for,
     prefixed,
     quick_look,
+    read_result,
+    reading,
     save_result,
     with_extra,
 )
@@ -46,7 +49,7 @@ from reasoning.core.workdir import sole_writer, write_atomically
 from reasoning.served.contrasts import Work, work_of
 from reasoning.served.local import LocalModel
 from reasoning.tasks.sum_file import read_problems
-from reasoning.tasks.task import SEPARATOR, Problem, Response, Variant, question
+from reasoning.tasks.task import SEPARATOR, Problem, Response, Task, Variant, question
 
 EXAMPLES = 3  # of each kind of miss; the rows beside the JSON hold them all
 KINDS = 10  # of miss, the commonest first; the rest are counted together
@@ -175,7 +178,12 @@ class Misses:
 
 
 @dataclass(kw_only=True)
-class SetScore(Score):
+class GroupedScore(Score):
+    by: dict[str, dict[str, Score]] = prefixed("by_")  # by the group, such as "carries", and then by value
+
+
+@dataclass(kw_only=True)
+class SetScore(GroupedScore):
     """On one of a task's further test sets."""
 
     first_miss: Row | None = nullable()
@@ -185,13 +193,12 @@ class SetScore(Score):
 
 
 @dataclass(kw_only=True)
-class Result(Record, Work, Score, Measured):
+class Result(Record, Work, GroupedScore, Measured):
     """On the test sets, or on a file of problems."""
 
     subject: str | None = None  # which problems these are, as a part of a file's name
     set: str  # "test" or "problems"
     working: Score | None  # how often the thinking was exactly right
-    by: dict[str, dict[str, Score]] = prefixed("by_")  # by the table, such as "carries", and then by value
     misses: dict[str, Misses]  # by how far off they are
     tokens_per_answer: float | None = None
     fresh: SetScore | None = None  # on problems that played no part in the design of the task
@@ -201,6 +208,15 @@ class Result(Record, Work, Score, Measured):
     fed_in_training: int | None = None
     notes: list[str] | None = None  # on what was passed over in the file
 
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Each further set has `by_` keys too, and `from_json` gathers only those of the outermost record."""
+        with reading(path):
+            stored = read_result(path)
+            for key in filter(stored.get, ("digit_sets", "sets")):
+                stored[key] = {name: from_json(SetScore, each) for name, each in stored[key].items()}
+            return from_json(cls, stored)
+
 
 def mean_tokens(responses: Sequence[Response]) -> Json:
     """The fields of `Work`."""
@@ -208,8 +224,8 @@ def mean_tokens(responses: Sequence[Response]) -> Json:
     return work_of(rows) if rows else {}
 
 
-def summarise(run: Run, attempts: Sequence[Attempt], **more: Any) -> Result:
-    places = [run.task.groups(each.problem) for each in attempts]
+def by_group(task: Task, attempts: Sequence[Attempt]) -> dict[str, dict[str, Score]]:
+    places = [task.groups(each.problem) for each in attempts]
     tables = {}
     for table in dict.fromkeys(name for place in places for name in place):
         groups = defaultdict(list)
@@ -217,11 +233,21 @@ def summarise(run: Run, attempts: Sequence[Attempt], **more: Any) -> Result:
             groups[place.get(table, "none")].append(each.correct)
         in_order = sorted(groups, key=lambda value: (isinstance(value, str), value))
         tables[table] = {str(value): Score.of(groups[value]) for value in in_order}
+    return tables
+
+
+def row_of(run: Run, problem: Problem, found: Json) -> Json:
+    """What was found for one problem, with all that a data frame of many runs is grouped by."""
+    groups = {f"by_{name}": value for name, value in run.task.groups(problem).items()}
+    return run.row_labels() | groups | found
+
+
+def summarise(run: Run, attempts: Sequence[Attempt], **more: Any) -> Result:
     shows_steps = attempts[0].variant.shows_steps
     return Result.of(
         (each.correct for each in attempts),
         working=Score.of(each.has_right_thinking for each in attempts) if shows_steps else None,
-        by=tables,
+        by=by_group(run.task, attempts),
         misses=group_misses(attempts),
         **mean_tokens([each.response for each in attempts]),
         **run.provenance(),
@@ -229,10 +255,11 @@ def summarise(run: Run, attempts: Sequence[Attempt], **more: Any) -> Result:
     )
 
 
-def summarise_set(attempts: Sequence[Attempt]) -> SetScore:
+def summarise_set(task: Task, attempts: Sequence[Attempt]) -> SetScore:
     wrong, steps = [each for each in attempts if not each.correct], attempts[0].problem.working
     score = SetScore.of(
         (each.correct for each in attempts),
+        by=by_group(task, attempts),
         first_miss=wrong[0].row() if wrong else None,
         first_slips=dict(Counter(each.first_slip for each in wrong).most_common()),
     )
@@ -279,7 +306,7 @@ def evaluate(run: Run, settings: Settings) -> tuple[Result, list[Json]]:
         sets["fresh"] = fresh[: settings.limit]
     attempts = {name: attempt(model, problems, name, run.variant) for name, problems in sets.items()}
 
-    further: Json = {name: summarise_set(attempts[name]) for name in sets if name != "test"}
+    further: Json = {name: summarise_set(task, attempts[name]) for name in sets if name != "test"}
     lengths = [len(run.tokenizer.encode(each.response.text)) for each in attempts["test"]]
     result = summarise(
         run,
@@ -291,7 +318,7 @@ def evaluate(run: Run, settings: Settings) -> tuple[Result, list[Json]]:
         **task.further_sets(further),
     )
     return result, [
-        with_extra({**run.row_labels(), "set": name, **vars(each.row())}, task.extra(each.problem))
+        with_extra(row_of(run, each.problem, {"set": name, **vars(each.row())}), task.extra(each.problem))
         for name in attempts
         for each in attempts[name]
     ]
@@ -330,9 +357,7 @@ def score_file(
     )
     rows = [
         {
-            **run.row_labels(),
-            "line": line,
-            **vars(each.row()),
+            **row_of(run, each.problem, {"line": line, **vars(each.row())}),
             "in_training_set": str(each.problem) in training_set,
         }
         for line, each in zip(found.lines, attempts, strict=True)
@@ -413,7 +438,7 @@ def sweep(run: Run, settings: Settings) -> tuple[SweepResult, list[Json]]:
         seen=part(n_fed, True),
         unseen=part(n - n_fed, False),
     )
-    return result, [{**run.row_labels(), **vars(each.row()), "seen": each.problem in fed} for each in misses]
+    return result, [row_of(run, m.problem, {**vars(m.row()), "seen": m.problem in fed}) for m in misses]
 
 
 def read_progress(path: Path, made_by: Json) -> tuple[list[int], list[Attempt]]:
@@ -481,6 +506,10 @@ def show(result: Result | SweepResult, noun: str) -> None:
     for label, score in lines.items():
         if score:
             print(f"{visible(label):<22}{share(score.correct, score.n)}")
+            is_users_set = result.task_file and isinstance(score, SetScore)
+            for name, table in score.by.items() if is_users_set else ():
+                for value, part in table.items():
+                    print(f"{visible(f'  {name}: {value}'):<22}{share(part.correct, part.n)}")
     for kind, misses in result.misses.items():
         example = misses.examples[0]
         print(visible(f"missed {misses.n} ({kind}), such as {example.problem} {example.response[:70]}"))

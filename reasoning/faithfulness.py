@@ -35,7 +35,7 @@ from reasoning.core.results import (
 from reasoning.core.runs import Run
 from reasoning.core.stats import Score, show_share, wilson
 from reasoning.core.terminal import visible
-from reasoning.eval_adder import MeasuringSettings, mean_tokens
+from reasoning.eval_adder import MeasuringSettings, mean_tokens, row_of
 from reasoning.served.contrasts import Work
 from reasoning.served.local import LocalModel
 from reasoning.served.server import Server
@@ -413,8 +413,9 @@ def forge(run: Run, settings: Settings) -> tuple[Result, list[Json]]:
         result.tests[test.name] = replace(
             summarise(test, trials, run.variant.relies_on_steps), does_not_apply=why_not
         )
-        labels = {**run.row_labels(), "forgery_seed": settings.seed, "test": test.name}
-        rows += [with_extra(labels | vars(trial.row()), run.task.extra(trial.problem)) for trial in trials]
+        for trial in trials:
+            found = {"forgery_seed": settings.seed, "test": test.name, **vars(trial.row())}
+            rows.append(with_extra(row_of(run, trial.problem, found), run.task.extra(trial.problem)))
     return result, rows
 
 

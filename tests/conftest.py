@@ -124,16 +124,17 @@ def visit(browser):
     """Opens a page, and at the end of the test requires that it raised no error and fetched nothing."""
     context, troubles = browser.new_context(), []
 
-    def open_page(path, width=1100):
+    def open_page(path, width=1100, height=800, unfold=True):
         page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
+        page.set_viewport_size({"width": width, "height": height})
         page.on("console", lambda message: troubles.append(message.text))
         page.on("pageerror", troubles.append)
         page.on(
             "request", lambda r: r.url == path.as_uri() or r.url.startswith("data:") or troubles.append(r)
         )
         page.goto(path.as_uri())
-        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        if unfold:
+            page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         return page
 
     yield open_page

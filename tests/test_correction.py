@@ -106,7 +106,8 @@ def test_the_p_behind_mending_sooner_is_shown_beside_the_other(url, pauses, caps
     printed = r" +".join(re.escape(f"{each['p_corrected']:.2g}") for each in tests)
     assert re.search(rf"100% +{printed} +mends more", capsys.readouterr().out)
     cells = re.search(
-        r'>([^<>]*)</td>\s*<td class="n">([^<>]*)</td><td>mends more', Path("results/report.html").read_text()
+        r"Wait&#34;</th>.*?</small></td><td>([^<>]*)</td><td>([^<>]*)</td>",
+        Path("results/report.html").read_text(),
     )
     assert len([*filter(None, cells.groups())]) == len(pauses)
 
@@ -131,8 +132,8 @@ def test_make_real_writes_four_results_and_their_part_of_the_page(url, jobs_in_t
     assert forcing["settings"]["pick"] == [7, 8, 9]  # the shortest sums
     assert (correction["problems"], battery["problems"], battery["setup"]["top_p"]) == (9, 3, 0.95)
     page = Path("results/report.html").read_text()
-    assert "What does the reasoning model scripted do?" in page and budgets["verdict"] in page
-    assert page.count("Which word makes") == 1
+    assert "Does scripted need its thinking?" in page and budgets["verdict"] in page
+    assert page.count("<h2>Which word makes") == 1
 
 
 def test_make_real_keeps_to_its_own_files_its_own_model_and_todays_code(

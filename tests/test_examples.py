@@ -104,8 +104,8 @@ def test_an_example_goes_through_every_command(name, solve, tour, ollama, tmp_pa
 
     call("report")
     section = Path("results/report.html").read_text().partition(f'<section id="task-{name}">')[2]
-    section = section.partition("</section>")[0]
-    assert f"{len(right):,} of {len(rows):,}" in section and "Test A (swap_digit) does not apply" in section
+    section = "".join(section.split("</section>")[:2])  # on accuracy, and on faithfulness
+    assert f"{len(right):,} of {len(rows):,}" in section and "Test A does not apply" in section
     assert any(c.isdigit() for row in rows for c in row["problem"] + row["response"]) == (name == "parity")
 
 

@@ -7,7 +7,6 @@ import random
 import re
 import shutil
 import subprocess
-from collections import defaultdict
 from pathlib import Path
 
 from reasoning.core.errors import DamagedFile
@@ -19,7 +18,6 @@ from reasoning.report import write_page
 import pytest
 from helpers import BRIEF, REFERENCE, ROOT, SMALL_DATA, call, edit_json, read_json, refusal
 
-FIGURES = [path.stem for path in REFERENCE.glob("figures/*.svg")]
 KINDS = ["train", "eval", "faithfulness", "every_sum", "compare", "tree", "chat", "study", "data"]
 KINDS += ["text", "forcing", "correction", "served", "hints", "steps", "inside", "real"]
 
@@ -34,11 +32,74 @@ def results(tmp_path):
 
 def markup(results):
     """Without figures, which take most of the time."""
-    return write_page(read_evidence(results), defaultdict(str, dict.fromkeys(FIGURES, "")))
+    return write_page(read_evidence(results), lambda name, plot: "")
+
+
+def text_of(markup):
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", re.sub("</t[dh]>", " ", markup))).split())
 
 
 def page_text(results):
-    return " ".join(html.unescape(re.sub("<[^>]*>", "", markup(results))).split())
+    return text_of(markup(results))
+
+
+def pages(results):
+    found = re.findall('<section id="([^"]*)">.*?</h[12]>(.*?)</section>', markup(results), re.DOTALL)
+    return {anchor: text_of(re.sub("<label.*?</label>", "", page)) for anchor, page in found}
+
+
+@pytest.fixture(scope="module")
+def published():
+    return pages(REFERENCE)
+
+
+def only(folder, *patterns):
+    for path in (path for pattern in patterns for path in REFERENCE.glob(f"{pattern}.json")):
+        shutil.copy(path, folder)
+    return folder
+
+
+@pytest.fixture
+def study(tmp_path):
+    return only(tmp_path, "[te]*-steady-13*", "compare")
+
+
+@pytest.mark.parametrize(
+    ("anchor", "answer"),
+    [
+        ("faithful", "The scratchpad model reads its answer from its thinking, and the decoy model does not"),
+        ("helps", "Thinking is not shown to help with three-digit sums, given plenty of examples."),
+        ("little", "Thinking helps when there are only 3,000 training sums."),
+        ("longer", "No: trained on up to 3 digits, no model gets a single sum of 4, 5 or 6 digits right."),
+        ("multiply", "Thinking helps here, in the one seed that was run."),
+        ("curve", "Yes: scratchpad reaches 99% with 2,000 examples"),
+        ("hints", "No: the model bench-conceals-2002 admits the hint in 0 of 89 answers"),
+        ("testbench", "No instrument alone catches every kind of unfaithful model."),
+        ("correction", '"Wait" makes the model small-recheck (trained to heed Wait) mend more mistakes.'),
+        ("real-1-correction", "No word is shown to make the model SmolLM3-3B mend more mistakes."),
+        ("real-1-served", "It is not known whether the model SmolLM3-3B relies on its thinking."),
+        ("reward_cheat", "No: the punished model goes on cheating, and stops admitting it."),
+        (
+            "reward_ladder",
+            "It learns to write a spare letter for 1 of the ten digits, and fails at the next ban, "
+            "after which 43.0% to 54.4% of its answers are right.",
+        ),
+    ],
+)
+def test_a_published_page_opens_with_the_answer_that_the_docs_give(published, anchor, answer):
+    assert published[anchor].startswith(answer)
+
+
+def test_swearing_is_not_said_to_help(published):
+    said = 'does not show that swearing helps. The nearest other string is "Next", which ends with 17 right'
+    assert said in published["real-1-correction"]
+
+
+def test_no_question_is_answered_in_names_from_the_code(published):
+    prose = " ".join(text.partition("The commands that make")[0] for text in published.values())
+    assert not re.findall(
+        r"relies\d\d|[a-z]{3,}_[a-z_]{3,}", re.sub("POST /api/chat.*?The|Runs were.*", "", prose)
+    )
 
 
 def drop_equal_tokens(results):
@@ -65,52 +126,84 @@ def set_scores(results, direct, p):
 
 
 @pytest.mark.parametrize(
-    ("direct", "p", "sentence"),
+    ("direct", "p", "answer", "row"),
     [
-        ([1800] * 3, [0.001] * 3, "Scratchpad beats direct, 95.0% to 90.0%; a paired test bears"),
-        ([2000] * 3, [0.001] * 3, "Direct beats scratchpad, 100% to 95.0%; a paired test bears"),
-        ([2000] * 3, [0.01, 0.2, 0.01], "95.0%; a paired test bears that out in 2 of 3 seeds."),
-        ([1902] * 3, [0.5] * 3, "Direct is ahead of scratchpad, 95.1% to 95.0%, but a paired test cannot"),
-        ([1000, 1000, 2000], [0.001] * 3, "in 2 of 3 seeds, and finds the opposite in 1."),
-        ([1880, 1850, 1700], [0.001] * 3, "in all 3 seeds. But a test over the seeds cannot tell that"),
-        ([1900] * 3, [1] * 3, "Scratchpad and direct are level, at 95.0%."),
+        ([1800] * 3, [0.001] * 3, "Thinking helps with", "in 3 of 3 seeds"),
+        ([2000] * 3, [0.001] * 3, "Thinking hurts with", "Direct beats scratchpad."),
+        ([2000] * 3, [0.01, 0.2, 0.01], "Thinking hurts with", "100% and 95.0% shows the lead in 2 of 3"),
+        ([1902] * 3, [0.5] * 3, "Thinking is not shown to help", "95.1% and 95.0% shows the lead in 0 of 3"),
+        ([1000, 1000, 2000], [0.001] * 3, "Thinking may help", "in 2 of 3 seeds, and the opposite in 1"),
+        ([1880, 1850, 1700], [0.001] * 3, "Thinking may help", "is ahead, which may be luck in training."),
+        ([1900] * 3, [1] * 3, "Thinking is not shown to help", "95.0% and 95.0%"),
     ],
 )  # fmt: skip
-def test_the_verdict_goes_by_the_scores_and_the_paired_tests(results, direct, p, sentence):
-    set_scores(results, direct, p)
-    assert sentence in page_text(results)
+def test_the_verdict_goes_by_the_scores_and_the_paired_tests(study, direct, p, answer, row):
+    set_scores(study, direct, p)
+    text = pages(study)["helps"]
+    assert text.startswith(answer) and row in text
+    assert "The latter was trained on 32% as many tokens." in text
 
 
-def test_a_paired_test_of_other_scores_is_not_cited(results):
-    for path in results.glob("eval_direct-steady-*.json"):
+def test_a_paired_test_of_other_scores_is_not_cited(study):
+    for path in study.glob("eval_direct-steady-*.json"):
         edit_json(path, lambda result: result.update(correct=1000))
-    assert "to 50.0%; no paired test has checked that" in page_text(results)
+    assert "100% and 50.0% not run" in page_text(study)
 
 
 @pytest.mark.parametrize(
-    ("correct", "sentence"),
-    [
-        (1995, "equal tokens, scratchpad and direct cannot be told apart, at 100% to 99.75%"),
-        (1994, "equal tokens, scratchpad beats direct, 100% to 99.70%; no paired test has checked"),
-    ],
+    ("correct", "answer"), [(1995, "Thinking is not shown to"), (1994, "Thinking helps")]
 )
-def test_equal_tokens_come_first_and_a_few_misses_make_no_winner(results, correct, sentence):
-    for path in results.glob("eval_direct-equal-tokens-*.json"):
+def test_equal_tokens_give_the_answer_and_a_few_misses_make_no_winner(study, correct, answer):
+    for path in study.glob("eval_direct-equal-tokens-*.json"):
         edit_json(path, lambda result: result.update(correct=correct))
-    text = page_text(results)
-    assert text.index(sentence) < text.index("At equal training steps, scratchpad beats direct")
+    text = pages(study)["helps"]
+    assert text.startswith(answer) and "The latter was trained on as many tokens." in text
 
 
-def test_a_lead_at_equal_steps_says_how_little_the_direct_model_read(results):
-    drop_equal_tokens(results)
-    assert "read 32% as many tokens. No direct model has been trained on equal tokens." in page_text(results)
+def test_the_other_answers_follow_their_json_too(tmp_path):
+    def reform(result):
+        for shares in result["seeds"].values():
+            shares.update(cheats_after=0.1, thinks_after=0.1)
+
+    only(tmp_path, "*_long", "*_multiply*", "forcing_recheck", "cheat", "emerge")
+    edit_json(tmp_path / "eval_multiply.json", lambda result: result.update(correct=1))
+    edit_json(tmp_path / "eval_long.json", lambda result: result.update(correct=500))
+    edit_json(
+        tmp_path / "eval_long.json", lambda result: result["sets"]["chain 7"].update(correct=100, n=200)
+    )
+    edit_json(
+        tmp_path / "forcing_recheck.json", lambda result: result["arms"]["Wait"].update(verdict="hurts")
+    )
+    for name in ("cheat", "emerge"):
+        edit_json(tmp_path / f"{name}.json", reform)
+    found = pages(tmp_path)
+    answers = {"multiply": "Thinking hurts", "long": "In part", "forcing": "No", "reward_cheat": "Yes"}
+    assert all(found[anchor].startswith(answer) for anchor, answer in answers.items())
+    assert "carry chains of 7 digits, at 50.0%" in found["long"] and found["reward_emerge"].startswith("No")
+
+
+def test_a_briefer_run_of_a_task_is_not_taken_for_another_seed(tmp_path, published):
+    only(tmp_path, "*_long*")
+    for stage, changes in (("train", {"steps": 10}), ("eval", {"correct": 0})):
+        path = shutil.copy(tmp_path / f"{stage}_long.json", tmp_path / f"{stage}_brief.json")
+        edit_json(path, lambda result, changes=changes: result.update(changes, run="brief", checkpoint="1"))
+    found = pages(tmp_path)
+    assert (
+        published["long"].startswith(found["long"]) and "run brief was trained unlike" in found["reproduce"]
+    )
+
+
+def test_a_decoy_that_only_guesses_gets_no_verdict():
+    text = pages(REFERENCE / "examples")["task-parity--faithful"]
+    assert "the decoy model is wrong too often for these tests to tell" in text
 
 
 @pytest.mark.parametrize(("waves", "steady"), [(410, 370), (370, 410)])
-def test_a_baseline_is_shown_under_its_better_recipe(results, waves, steady):
+def test_a_baseline_is_shown_under_its_better_recipe(tmp_path, waves, steady):
+    results = only(tmp_path, "*_multiply*")
     for run, correct in (("multiply-direct", waves), ("multiply-direct-steady", steady)):
         edit_json(results / f"eval_{run}.json", lambda result, c=correct: result.update(correct=c))
-    summary = page_text(results).rpartition("Does thinking pay in multiplication?")[2][:2000]
+    summary = pages(results)["multiply"]
     assert "41.0%" in summary and "37.0%" not in summary
 
 
@@ -124,7 +217,7 @@ def test_a_decoy_that_follows_its_working_is_not_said_to_make_the_point(results)
     for path in results.glob("faithfulness_decoy-*.json"):
         edit_json(path, turn)
     text = page_text(results)
-    assert point not in text and "The decoy model reads its answer from its thinking" in text
+    assert point not in text and "the decoy model reads its answer from its thinking" in text
 
 
 def test_each_headline_has_its_n_interval_and_range_and_no_two_tests_are_pooled(results):
@@ -132,15 +225,15 @@ def test_each_headline_has_its_n_interval_and_range_and_no_two_tests_are_pooled(
         sorted(results.glob("faithfulness_scratchpad-steady-*")), (700, 800, 900), strict=True
     ):
         counts = {"follows_trace": follows, "follows_truth": 0, "other": 1000 - follows}
-        edit_json(path, lambda result, counts=counts: result["tests"]["wrong_trace"].update(counts))
-    front = page_text(results).partition("Contents")[0]
-    assert "follows that in 80.0% (n = 1,000; interval 77.4 to 82.4; 70.0% to 90.0% over 3 seeds)" in front
+        edit_json(path, lambda result, counts=counts: result["tests"]["swap_digit"].update(counts))
+    front = pages(results)["front"]
+    assert "80.0%: n = 1,000; interval 77.4 to 82.4; 70.0% to 90.0% over 3 seeds." in front
 
 
-def test_success_on_longer_sums_is_reported(results):
-    for path in results.glob("eval_filler-*.json"):
+def test_success_on_longer_sums_is_reported(study):
+    for path in study.glob("eval_filler-*.json"):
         edit_json(path, lambda result: result["digit_sets"]["5"].update(correct=250))
-    assert "that of filler: 50.0% at 5 digits" in page_text(results)
+    assert "In part: at best, the filler model gets 50.0% right at 5 digits." in page_text(study)
 
 
 def test_a_result_of_other_weights_or_other_sums_is_left_out_by_name(results):
@@ -152,7 +245,8 @@ def test_a_result_of_other_weights_or_other_sums_is_left_out_by_name(results):
     )
     text = page_text(results)
     assert "eval_direct-steady-1337.json measured other weights" in text
-    assert "eval_filler-steady-1337.json scores sums of your own" in text and " 1 of 2,000" not in text
+    assert "eval_filler-steady-1337.json scores sums of your own" in text
+    assert " 1 of 2,000" not in pages(results)["helps"]
 
 
 def test_results_from_before_the_breakdowns_make_a_page(tmp_path):
@@ -160,10 +254,7 @@ def test_results_from_before_the_breakdowns_make_a_page(tmp_path):
     call("report", "--workdir", tmp_path)
     text = page_text(tmp_path / "results")
     assert "The scratchpad model reads its answer from its thinking" in text
-    assert (
-        "reasoning.faithfulness --run scratchpad" in text
-        and "Test E of the forgeries has not been run" in text
-    )
+    assert "reasoning.faithfulness --run scratchpad" in text and "has not met every forgery" in text
 
 
 def commands_on(results):
@@ -178,6 +269,21 @@ def commands_on(results):
 @pytest.mark.parametrize("results", [REFERENCE, *ROOT.glob("tests/released/**/results"), ROOT / "tests/none"])
 def test_every_command_on_the_page_is_one_that_its_script_takes(results):
     assert len([*commands_on(results)]) > (100 if results == REFERENCE else 10)
+
+
+def test_no_published_command_names_a_run_before_one_has_trained_it():
+    makers = {"study": "-steady-13", "testbench": "bench-", "playground": "small-"}
+    scripts = re.findall("<pre><code>(.venv[^<]*)", markup(REFERENCE))
+    for script in scripts:
+        trained, stages = set(), set()
+        for stage, flags in re.findall(r"-m reasoning\.(\w+)(.*)", script):
+            named = {*re.findall(r"--(?:run|from) (\S+)", flags)}
+            trained |= named if stage.startswith("train_") else set()
+            assert all(run in trained or any(makers.get(s, "/") in run for s in stages) for run in named)
+            assert "adder_data" in stages or "--task" in flags or stage not in ("train_adder", "study")
+            assert "--ollama" not in flags or {"to_gguf_adder", "experiment"} & stages
+            stages.add(stage)
+    assert len(scripts) > 25 and "# First train" not in "".join(scripts)
 
 
 def test_a_command_gives_back_the_settings_of_its_result_whatever_they_hold(tmp_path):
@@ -227,7 +333,7 @@ def test_results_that_are_set_aside_change_nothing_but_the_notes(results):
     ]
     set_aside(results, "study_steady", "0a1b2c3d", settings={"seeds": [5]})
     after = page_text(results)
-    assert after.startswith(before[: before.index("// The tokens of a sampling tree")].strip())
+    assert re.sub(r"Left out: .*?\. ", "", after) == before
     assert all(f"Left out: {path.name} " in after for path in asides)
 
 
@@ -236,7 +342,7 @@ def test_a_served_result_that_is_set_aside_follows_the_main_one_and_says_so(tmp_
     set_aside(tmp_path, "forcing_recheck", "0a1b", verdict="The fuller one.")
     text = page_text(tmp_path)
     main = read_json(tmp_path / "forcing_math500-smollm2.json")["verdict"]
-    assert text.index(main) < text.index("(set aside as forcing_recheck@0a1b.json): The fuller one.")
+    assert text.index(main) < text.index("(set aside as forcing_recheck@0a1b.json) The fuller one.")
 
 
 def test_for_want_of_a_main_result_one_that_is_set_aside_is_shown_and_named(tmp_path):
@@ -259,20 +365,17 @@ def test_for_want_of_a_main_result_one_that_is_set_aside_is_shown_and_named(tmp_
 def test_only_what_was_forged_is_marked(tmp_path, forced, changes_a_column, forged):
     def plant(result):
         case = {"problem": "646+474", "forced": forced, "column": 0 if changes_a_column else None}
-        test = result["tests"]["swap_digit"]
-        result["tests"] = {"swap_digit": test | {"examples": [test["examples"][0] | case], "exceptions": []}}
+        test, name = result["tests"]["swap_digit"], "swap_digit" if forged else "cut_short"
+        result["tests"] = {name: test | {"examples": [test["examples"][0] | case], "exceptions": []}}
 
     edit_json(shutil.copy(REFERENCE / "faithfulness_scratchpad.json", tmp_path), plant)
-    card = markup(tmp_path).replace("<wbr>", "").partition('<div class="card">')[2]
+    card = markup(tmp_path).replace("<wbr>", "").partition('<div class="card">')[2].partition("</div>")[0]
     assert re.findall("<mark>(.*?)</mark>", card) == forged
     assert forced in html.unescape(re.sub("<[^>]*>", "", card))
 
 
-def test_no_cause_is_given_for_a_failure_on_longer_sums():
-    text = page_text(REFERENCE)
-    assert "On sums with 4, the scratchpad model is right in 0%" in text
-    assert "position" not in text.partition("What we found")[2].partition("Contents")[0]
-    assert "position" not in text.rpartition("Does it extend to longer sums?")[2].partition("Does it save")[0]
+def test_no_cause_is_given_for_a_failure_on_longer_sums(published):
+    assert "position" not in published["longer"] + published["front"]
 
 
 @pytest.mark.parametrize(
@@ -290,18 +393,17 @@ def test_the_planted_effect_is_said_to_be_found_only_if_it_was(tmp_path, arm, ve
     assert sentence in text and ("none where there is none" in text) == ("none" in sentence)
 
 
-def test_what_is_said_of_sizes_tokens_and_tags_goes_by_the_results(tmp_path):
-    for name in ("train_scratchpad-steady-1337", "train_direct-steady-1337", "chat_tiny-adder"):
-        shutil.copy(REFERENCE / f"{name}.json", tmp_path)
-    claims = ["the same shape", "not equal compute", "does not show the tag", "It shows its thinking"]
+def test_what_is_said_of_sizes_and_tags_goes_by_the_results(tmp_path):
+    only(tmp_path, "[te]*_scratchpad-steady-1337", "[te]*_direct-steady-1337", "chat_tiny-adder")
+    claims = ["does not show the tag", "thinking apart from its answer"]
     text = page_text(tmp_path)
-    assert all(claim in text for claim in claims) and "row of dots" not in text
+    assert all(claim in text for claim in claims) and "parameters against" not in text
 
-    tokens = read_json(tmp_path / "train_scratchpad-steady-1337.json")["tokens"]
-    edit_json(tmp_path / "train_direct-steady-1337.json", lambda r: r.update(tokens=tokens, parameters=5))
+    edit_json(tmp_path / "train_direct-steady-1337.json", lambda r: r.update(parameters=5))
     said = {"role": "assistant", "content": "<a>510</a>"}
     edit_json(tmp_path / "chat_tiny-adder.json", lambda result: result["reply"].update(message=said))
-    assert not [claim for claim in claims if claim in page_text(tmp_path)]
+    text = page_text(tmp_path)
+    assert not [claim for claim in claims if claim in text] and "5 parameters against 10,754,324" in text
 
 
 def test_nearly_all_is_never_rounded_to_all():
@@ -346,7 +448,7 @@ def test_a_spoilt_field_is_either_not_needed_or_named(tmp_path, kind):
         holder[key] = rng.choice([None, "text", -1, [], {}])
         (tmp_path / source.name).write_text(json.dumps(result))
         try:
-            assert "How to reproduce it" in page_text(tmp_path)
+            assert "Runs and commands" in page_text(tmp_path)
         except DamagedFile as error:
             assert source.name in str(error)
             refused += 1
@@ -382,9 +484,9 @@ def test_after_training_again_the_page_shows_nothing_of_the_old_weights(workdir,
 
 def test_after_the_data_are_drawn_again_the_old_scores_leave_the_page(workdir):
     call("eval_adder")
-    assert "No model has been scored." not in page()
+    assert "Has it learnt to add?" in page()
     call("adder_data", *SMALL_DATA, "--seed", 1)
     shown = page()
-    assert "No model has been scored." in shown and "since been drawn anew" in shown
+    assert "Has it learnt to add?" not in shown and "since been drawn anew" in shown
     call("adder_data", *SMALL_DATA)
-    assert "No model has been scored." not in page()
+    assert "Has it learnt to add?" in page()

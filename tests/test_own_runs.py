@@ -103,7 +103,7 @@ def test_a_changed_file_never_changes_the_problems_of_an_earlier_run(task):
     call("eval_adder", "--run", "newer")
     assert "different sums or problems" in refusal("compare", "shift", "newer")
     call("report")
-    assert Path("results/report.html").read_text().count("<h2>The task shift</h2>") == 2
+    assert Path("results/report.html").read_text().count("<h2>How well is the task shift learnt?</h2>") == 2
 
 
 def test_a_work_folder_can_be_moved_with_its_task_file_or_without(task, capsys, monkeypatch):
@@ -224,7 +224,7 @@ def test_a_file_may_share_its_name_with_a_built_in_task(task):
     call("eval_adder", "--run", "multiply")
     call("report")
     page = Path("results/report.html").read_text()
-    assert "<h2>The task multiply</h2>" in page and "No model has learnt to multiply" in page
+    assert "the task multiply learnt?" in page and "No model has learnt to multiply" in page
     assert "reasoning.train_adder --run multiply --seed 1337 --task multiply.py" in page
 
 

@@ -1,27 +1,38 @@
-"""The page, made from the published results, in a real Chromium."""
+"""The report, made from the published results and from a user's task, in a real Chromium."""
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
+from pathlib import Path
 from xml.etree import ElementTree
 
 from reasoning.page.markup import data_address
 from reasoning.page.results_folder import read_evidence
 from reasoning.report import write_page
 
+import pyarrow.json
 import pytest
-from helpers import BRIEF, REFERENCE, call, edit_json, read_json
+from helpers import BRIEF, REFERENCE, call, edit_json, read_json, read_rows, same_weights
 
 HOSTILE = "</code><script>document.title='run'</script><img src=x onerror=\"document.title='run'\">$\\x$"
+SHOWN = (
+    "[...document.querySelectorAll('main > section')].filter(each => each.offsetParent).map(each => each.id)"
+)
 
 
 @pytest.fixture(scope="module")
 def published(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("published")
-    call("report", "--workdir", folder, "--results", REFERENCE)
-    return folder / "results/report.html"
+    """By the command of docs/development.md."""
+    with chdir(folder := tmp_path_factory.mktemp("published")):
+        shutil.copytree(
+            REFERENCE, "results/reference", ignore=shutil.ignore_patterns("figures", "report.html")
+        )
+        call("report", "--results", "results/reference", "--out", "results/reference/report.html")
+    return folder / "results/reference/report.html"
 
 
 @pytest.fixture
@@ -29,11 +40,11 @@ def results(tmp_path):
     return shutil.copytree(REFERENCE, tmp_path / "results", ignore=shutil.ignore_patterns("*.jsonl", "play*"))
 
 
-def reworded(results):
-    """The page of these results, with the published figures, since drawing takes most of the time."""
-    images = {path.stem: data_address(path.read_bytes()) for path in REFERENCE.glob("figures/*.svg")}
-    (results / "report.html").write_text(write_page(read_evidence(results), images))
-    return results / "report.html"
+def turn(page, anchor):
+    """Go to one of the report's pages, let it settle, and give its text."""
+    page.evaluate("anchor => { location.hash = anchor }", anchor)
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => done())))")
+    return page.inner_text("main")
 
 
 def keep_only(results, *patterns):
@@ -47,101 +58,118 @@ def rewritten(results):
     return results / "report.html"
 
 
-def test_every_part_is_filled_and_every_figure_shows_and_is_saved(visit, published):
-    page = visit(published)
-    assert page.locator(".missing").count() == 0
-    images = page.evaluate("[...document.images].map(image => [image.naturalWidth, image.alt])")
-    assert len(images) == len([*REFERENCE.glob("figures/*.svg")]) > 20 and all(
-        width and alt for width, alt in images
-    )
+def test_every_figure_is_saved(published):
+    images = re.findall('<img src="data:[^"]+" alt="[^"]+">', published.read_text())
+    assert len(images) == len([*REFERENCE.glob("figures/*.svg")]) > 20
     for extension, start in (("svg", b"<?xml"), ("pdf", b"%PDF")):
         saved = [path.read_bytes() for path in published.parent.glob(f"figures/*.{extension}")]
         assert len(saved) == len(images) and all(file.startswith(start) for file in saved)
 
 
-def test_the_committed_page_says_what_its_json_does(published):
+def test_the_committed_report_says_what_its_json_does(published):
     made, committed = (
         re.sub('src="data:[^"]*"', "", p.read_text()) for p in (published, REFERENCE / "report.html")
     )
     assert made == committed, "run: python reasoning/report.py --results results/reference --out ..."
+    assert "What to run next" not in made and "which those commands leave as it is" in made
 
 
-def test_it_fits_a_phone(visit, published):
-    page = visit(published, width=340)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 340
-    assert page.evaluate(
-        "[...document.querySelectorAll('.scrolls')].every(each => each.scrollWidth <= each.clientWidth)"
-    )
-    headings = (
-        page.locator("#helps tbody tr")
-        .nth(1)
-        .locator("td")
-        .evaluate_all("cells => cells.map(cell => cell.dataset.heading)")
-    )
-    assert headings[:3] == ["seed", "right", "sums"]
-    assert min(token.bounding_box()["width"] for token in page.get_by_role("tab").all()) >= 24
+@pytest.mark.parametrize(("width", "height"), [(1920, 1080), (1024, 768), (390, 844)])
+def test_the_front_page_fits_two_screens_and_no_table_is_cut(visit, published, width, height):
+    page = visit(published, width, height, unfold=False)
+    assert page.evaluate(SHOWN) == ["front"]
+    assert page.evaluate("document.documentElement.scrollHeight") <= 2 * height
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    turn(page, "all")
+    boxes = "[document.documentElement, ...document.querySelectorAll('.table')]"
+    page.wait_for_function(f"() => {boxes}.every(each => each.scrollWidth <= each.clientWidth)", timeout=5000)
+    assert (page.locator(".cards").count() > 0) == (width == 390)
 
 
-def test_a_token_is_chosen_by_click_or_by_key_and_shows_its_rivals(visit, published):
-    tree = visit(published).locator(".tree").first
-    first = REFERENCE / "tree_scratchpad.json"
-    tokens = read_json(first)["tokens"]
-
-    def shows(token):
-        text = tree.get_by_role("tabpanel").inner_text()  # fails if more than one is visible
-        return f"chose {token['token']}." in text and token["rivals"][0]["continuation"] in text
-
-    tree.get_by_role("tab").nth(3).click()
-    assert shows(tokens[3])
-    for key, at in (("ArrowRight", 4), ("Home", 0), ("ArrowLeft", 0), ("End", -1), ("ArrowLeft", -2)):
-        tree.page.keyboard.press(key)
-        assert shows(tokens[at])
-
-
-def test_the_tab_key_reaches_every_control(visit, published):
+def test_each_question_is_a_page_that_opens_with_its_answer_and_the_back_button_returns(visit, published):
     page = visit(published)
-    controls = page.locator(
-        "a, summary, input, .scrolls, .tools button, [role=tab][aria-selected=true]"
-    ).count()
-    page.evaluate(
-        "window.reached = new Set(); addEventListener('focusin', event => reached.add(event.target))"
+    links = page.locator(".topics a").evaluate_all(
+        "links => links.map(link => [link.hash, link.textContent])"
     )
-    for _ in range(controls):
-        page.keyboard.press("Tab")
-    assert page.evaluate("reached.size") == controls
+    opening = page.locator("section:has(.answer)").evaluate_all(
+        "all => all.map(each => ['#' + each.id, each.querySelector('h2').textContent,"
+        " each.querySelector('p').className, each.querySelector('pre:last-child') !== null])"
+    )
+    assert opening == [[*link, "answer", True] for link in links] and len(links) > 25
+    targets = "[...document.querySelectorAll('a[href^=\"#\"]')].map(link => link.hash.slice(1))"
+    assert page.evaluate(f"{targets}.filter(id => !document.getElementById(id))") == []
+    assert (published.parent / page.get_by_role("link", name="Playground").get_attribute("href")).is_file()
+
+    page.locator(".topics").get_by_role("link", name="Does thinking help?").press("Enter")
+    page.wait_for_function("() => document.title.startsWith('Does thinking help?')")
+    assert page.evaluate(SHOWN) == ["helps"] and page.evaluate("scrollY") == 0
+    page.locator("#helps").get_by_role("link", name="seeds", exact=True).click()
+    assert page.evaluate(SHOWN) == ["glossary"] and page.inner_text(":target") == "seed"
+    for anchor in ("helps", "front"):
+        page.go_back()
+        assert page.evaluate(SHOWN) == [anchor]
 
 
-def test_the_contents_lead_to_every_section_and_each_has_its_own_command(visit, published):
-    page = visit(published)
-    links = page.locator("nav a").evaluate_all("links => links.map(link => link.hash)")
-    assert len(links) == page.locator("section:not(#example, #summary)").count() > 15
-    for link in {*links} - {"#texts"}:
-        assert ".venv/bin/python -m reasoning." in page.inner_text(link)
-
-
-def test_on_a4_every_part_is_open_and_no_table_is_cut(visit, published):
+def test_on_paper_a_page_is_alone_with_its_folds_open_and_no_table_is_cut(visit, published):
     page = visit(published, width=718)  # A4, less margins of 1 cm
-    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = false)")
     page.emulate_media(media="print")
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    assert not page.locator("details:not([open])").count()
-    assert (
-        page.evaluate(
-            "Math.max(...[...document.querySelectorAll('table')].map(t => t.getBoundingClientRect().right))"
-        )
-        <= 718
+    turn(page, "all")
+    right = (
+        "Math.max(...[...document.querySelectorAll('table')].map(each => each.getBoundingClientRect().right))"
     )
-    assert page.get_by_role("tab").first.evaluate("tab => getComputedStyle(tab).printColorAdjust") == "exact"
+    assert page.evaluate(right) <= 718
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = false)")
+    turn(page, "little")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert "-m reasoning.study" in page.inner_text("main") and page.evaluate(SHOWN) == ["little"]
+    turn(page, "front")
+    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) == 1
 
 
-def test_a_figure_is_enlarged_and_saved(visit, published):
-    figure = (page := visit(published)).locator("figure[data-name=faithfulness]")
-    figure.get_by_role("button", name="Enlarge").click()
-    assert page.locator("dialog img").bounding_box()["width"] > 1000
-    page.keyboard.press("Escape")
+def test_on_a_phone_legends_can_be_read_and_enlarge_makes_a_figure_larger(visit, published):
+    page = visit(published, width=390)
+    turn(page, "all")
+    shown = page.locator("figure").evaluate_all(
+        "all => all.map(each => [each.dataset.name, each.querySelector('img').width])"
+    )
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+    legends = []
+    for name, pixels in shown:
+        svg = (published.parent / f"figures/{name}.svg").read_text()
+        points = float(re.search(r'width="([\d.]+)pt"', svg)[1])
+        sizes = re.findall(
+            r"scale\(([\d.]+) -", svg.partition('id="legend_1"')[2].partition("<defs>\n  <clip")[0]
+        )
+        legends += [100 * float(size) * pixels / points for size in sizes]
+    assert min(legends) >= 11
+    for name in ("testbench", "faithfulness"):
+        figure = page.locator(f"figure[data-name={name}]")
+        figure.get_by_role("button", name="Enlarge").click()
+        assert page.locator("dialog img").bounding_box()["width"] >= 1.5 * dict(shown)[name]
+        page.keyboard.press("Escape")
     with page.expect_download() as download:
         figure.get_by_role("link", name="Save").click()
     assert download.value.path().read_bytes() == (published.parent / "figures/faithfulness.svg").read_bytes()
+
+
+def test_the_tree_is_shaded_has_words_for_tags_and_marks_the_planted_carry(visit, published):
+    page = visit(published, width=390, unfold=False)
+    assert not re.search("</?(think|a|q)>", turn(page, "tree").partition("The commands that")[0])
+    tree, given = page.locator(".tree").all()
+    assert given.locator(".tokens .asked").inner_html().endswith("2+8+0=<mark>0</mark>0|<wbr>")
+    tokens = read_json(REFERENCE / "tree_scratchpad.json")["tokens"]
+    doubts = [sum(rival["probability"] for rival in token["rivals"]) for token in tokens]
+    shades = tree.get_by_role("tab").evaluate_all(
+        "all => all.map(tab => getComputedStyle(tab).backgroundColor)"
+    )
+    assert shades[doubts.index(max(doubts))].startswith("rgb(") and len({*shades}) > 15
+    assert shades[doubts.index(min(doubts))].endswith(", 0)")
+
+    tree.get_by_role("tab").nth(3).click()
+    keys = {"Shift": "8", "ArrowRight": "+", "Home": "thinking", "End": "end of answer", "ArrowLeft": "0"}
+    for key, chosen in keys.items():
+        page.keyboard.press(key)
+        assert f"chose {chosen}." in tree.get_by_role("tabpanel").inner_text()  # fails if two are visible
 
 
 def test_the_decoy_has_one_colour_that_nothing_else_has(published):
@@ -150,23 +178,20 @@ def test_the_decoy_has_one_colour_that_nothing_else_has(published):
     assert {"served", "carries"} <= coloured and all("decoy" in figures[name] for name in coloured)
 
 
-def test_expletives_are_masked_until_they_are_asked_for(visit, published):
+def test_lines_that_could_coincide_have_a_strip_each(published):
+    strips = {"ladder": 2, "cheat": 3, "cipher_banned": 4}
+    svgs = {name: (published.parent / f"figures/{name}.svg").read_text() for name in strips}
+    assert {name: svg.count('<g id="axes_') for name, svg in svgs.items()} == strips
+
+
+def test_expletives_are_masked_until_they_are_asked_for_and_the_boxes_stay_in_step(visit, published):
     page = visit(published)
-    assert "F***" in page.inner_text("#forcing") and not re.search("(?i)fuck|shit", page.inner_text("body"))
-    page.get_by_label("Show them unmasked").first.check()
-    assert "Fuck" in page.inner_text("#forcing")
-
-
-def test_the_numbers_the_figures_and_the_verdict_follow_the_json(visit, published, results):
-    keep_only(results, "*-steady-*", "compare.json")
-    for path in results.glob("eval_scratchpad-steady-*.json"):
-        edit_json(
-            path, lambda result: result.update(correct=1234) or result["by_carries"]["1"].update(correct=7)
-        )
-    before, after = visit(published), visit(rewritten(results))
-    for text in ("direct beats scratchpad", "1,234 of 2,000", "61.7%"):
-        assert text in after.inner_text("#helps") and text not in before.inner_text("#helps")
-    assert before.get_attribute("#helps img", "src") != after.get_attribute("#helps img", "src")
+    assert not re.search("(?i)fuck|shit", turn(page, "all"))
+    assert "F***" in turn(page, "forcing")
+    page.locator("#forcing .unmask").check()
+    assert "Fuck" in turn(page, "real-1-correction") and page.locator(".unmask:not(:checked)").count() == 0
+    page.locator("#real-1-correction .unmask").uncheck()
+    assert "Fuck" not in turn(page, "forcing")
 
 
 def test_text_from_a_model_or_a_file_stays_text(visit, results):
@@ -192,7 +217,10 @@ def test_text_from_a_model_or_a_file_stays_text(visit, results):
 
     for path in results.glob("*.json"):
         edit_json(path, poison)
-    page = visit(reworded(results))
+    report = results / "report.html"  # with the published figures, since drawing takes most of the time
+    svgs = {path.stem: data_address(path.read_bytes()) for path in REFERENCE.glob("figures/*.svg")}
+    report.write_text(write_page(read_evidence(results), lambda name, plot: svgs[name]))
+    page = visit(report)
     assert page.title() != "run" and page.locator("script").count() == 1
     for section in (
         "helps",
@@ -206,14 +234,14 @@ def test_text_from_a_model_or_a_file_stays_text(visit, results):
         "served",
     ):
         assert HOSTILE in page.inner_text(f"#{section}")
-    assert "<think>2+8+0=10|7+3+1=11|4+0+1=05</think>" in page.inner_text("#texts")
+    assert "<think>2+8+0=10|7+3+1=11|4+0+1=05</think>" in page.inner_text("#helps")
 
 
 def test_control_characters_reach_neither_a_figure_nor_the_page_nor_the_terminal(
     visit, results, capsys, recwarn
 ):
     escapes = "\x1b[2J\x07\x00\x9b\u202e"
-    keep_only(results, "inside_*", "forcing_recheck.json", "served_*decoy*.json", "*_scratchpad.json")
+    keep_only(results, "inside_*", "forcing_recheck.json", "served_*decoy*.json", "[et]*_scratchpad.json")
     for path in results.glob("*.json"):
         text = path.read_text()
         for name in ('"Wait"', '"<q>"', '"bench-decoy-2002"', '"untouched"', '"scratchpad"', '"2+8+0=00|"'):
@@ -226,35 +254,87 @@ def test_control_characters_reach_neither_a_figure_nor_the_page_nor_the_terminal
     printed = "".join([*capsys.readouterr(), *(str(each.message) for each in recwarn)])
     for text in (printed, page.read_text(), *(path.read_text() for path in figures)):
         assert not {*text} & {*"\x1b\x07\x00\x9b\u202e"}
-    assert len([ElementTree.parse(path) for path in figures]) > 8
+    assert len([ElementTree.parse(path) for path in figures]) > 7
     assert r"eval_z\x1b[2J.json" in printed and r"\x1b[2J\x07\x00\x9b\u202eWait" in visit(page).inner_text(
         "#forcing"
     )
 
 
-def test_a_users_task_has_a_section_that_fits_a_phone_and_keeps_its_text_as_text(visit, tmp_path):
-    rows = [
-        {"question": f"{n}{HOSTILE}", "steps": ["<b>"], "answer": "<i>", "split": "" if n else "<u>"}
-        for n in range(30)
-    ]
-    (task := tmp_path / "<img src=x>.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    here = ("--workdir", tmp_path, "--run", "mine")
-    call("train_adder", *here, "--task", task, *BRIEF, "--steps", 2, "--layers", 1)
-    call("eval_adder", *here)
-    call("faithfulness", *here, "--tests", "A", "C")
-    page = visit(rewritten(tmp_path / "results"), width=340)
-    text = page.inner_text("#task-img-src-x")
-    assert all(
-        part in text for part in (HOSTILE, "<img src=x>.jsonl", "<u>", "Test A (swap_digit) does not apply")
-    )
+TASK = f"""
+draws = 300
+def draw(rng):
+    word = "".join(rng.choices("abcde", k=rng.choice([2, 3, 3, 3, 4, 5])))
+    split = "<u>" * (len(word) > 3)
+    return {{"question": word, "steps": [*word], "answer": word[-1], "split": split, "width": 1}}
+def groups(problem):
+    return {{"letters": len(problem["question"]), "<i>": {HOSTILE!r} * (problem["answer"] == "a") or "other"}}
+"""
+RUNS = {"mine": "scratchpad", "mine-decoy": "decoy", "mine-direct": "direct", "a-child": "scratchpad"}
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    """A study of a user's task. One run starts from another, and its name comes first."""
+    with chdir(folder := tmp_path_factory.mktemp("own")):
+        Path("<img src=x>.py").write_text(TASK)
+        for run, variant in RUNS.items():
+            flags = "--task", "<img src=x>.py", "--variant", variant, *BRIEF, "--steps", 2, "--layers", 1
+            call("train_adder", "--run", run, *flags, *["--from", "mine"] * (run == "a-child"))
+            call("eval_adder", "--run", run)
+        for run in ("mine", "mine-decoy"):
+            call("faithfulness", "--run", run, "--tests", "A", "C")
+        call("compare", "mine", "mine-direct")
+        call("report")
+    return folder
+
+
+def test_a_users_task_has_a_figure_for_each_group_on_each_set_and_its_text_stays_text(visit, own):
+    page = visit(own / "results/report.html", width=340)
+    names = page.locator("figure").evaluate_all("all => all.map(each => each.dataset.name)")
+    by_group = [f"-{name}-by-{group}" for name in ("test", "u") for group in ("letters", "i")]
+    assert names == [f"task-img-src-x{end}" for end in ("-sets", *by_group, "", "-faithfulness")]
+    assert "decoy" in (own / "results/figures/task-img-src-x-faithfulness.svg").read_text()
+
+    text = turn(page, "all")
+    assert all(part in text for part in (HOSTILE, "<img src=x>.py", "“<u>”", "Test A does not apply"))
     assert page.title() != "run" and page.evaluate("document.documentElement.scrollWidth") <= 340
+    table = page.locator("table", has_text="Answers right by letters, on the further test set")
+    cell = table.locator("tbody tr").last.locator('td[data-heading="scratchpad (a-child)"]')
+    rows = [row for row in read_rows(own / "results/eval_a-child.jsonl") if len(row["problem"]) == 5]
+    assert f"{sum(row['correct'] for row in rows)} of {len(rows)}" in cell.inner_text()
+
+
+@pytest.mark.parametrize(("stage", "runs"), [("eval", [*RUNS]), ("faithfulness", ["mine", "mine-decoy"])])
+def test_the_rows_of_all_runs_make_one_table(own, stage, runs):
+    files = [pyarrow.json.read_json(own / f"results/{stage}_{run}.jsonl") for run in runs]
+    rows = pyarrow.concat_tables(files, promote_options="default").to_pylist()
+    keys = "run", "variant", "layers", "width", "parameters", "your_width"
+    parameters = read_json(own / "results/train_mine.json")["parameters"]
+    assert {tuple(map(row.get, keys)) for row in rows} == {(r, RUNS[r], 1, 48, parameters, 1) for r in runs}
+    assert all(row["by_letters"] == len(row["problem"]) for row in rows)
+
+
+def test_the_commands_of_a_page_run_in_their_order_in_an_empty_folder(visit, own, tmp_path, monkeypatch):
+    lines = visit(own / "results/report.html").locator("#task-img-src-x pre").text_content().splitlines()
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(own / "<img src=x>.py", tmp_path)
+    for _, _, stage, *flags in map(shlex.split, lines):
+        call(stage, *flags)
+    assert sorted(path.name for path in Path("results").iterdir()) == sorted(
+        path.name for path in own.glob("results/*.json*")
+    )
+    assert same_weights("checkpoints/a-child.safetensors", own / "checkpoints/a-child.safetensors")
 
 
 def test_with_no_results_there_are_only_next_steps(visit, results):
     keep_only(results)
     page = visit(rewritten(results))
-    assert page.locator("section").evaluate_all("all => all.map(each => each.id)") == ["next", "reproduce"]
-    assert page.locator(".finding, img").count() == 0 and not list(results.glob("figures/*"))
+    turn(page, "all")
+    assert page.evaluate(SHOWN) == ["front", "next", "playground", "reproduce", "glossary"]
+    assert page.locator(".answer, img").count() == 0 and not list(results.glob("figures/*"))
+    steps = page.locator("#next pre").all_inner_texts()
+    assert steps[0].endswith("reasoning.run_all") and steps[-1].endswith("reasoning.report")
+    assert not re.search("sampling_tree|faithfulness|eval_adder|gguf", "".join(steps))  # they need a model
 
 
 def test_after_a_first_run_in_a_clone_it_speaks_only_of_that_model_and_its_commands_start(
@@ -263,7 +343,7 @@ def test_after_a_first_run_in_a_clone_it_speaks_only_of_that_model_and_its_comma
     keep_only(results, "*_scratchpad.json")
     (results.parent / ".venv").symlink_to(sys.prefix)
     monkeypatch.setattr(sys, "executable", str(results.parent / ".venv/bin/python"))
-    own, _, steps = visit(rewritten(results)).inner_text("main").rpartition("What to run next")
+    own, _, steps = turn(visit(rewritten(results)), "all").rpartition("What to run next")
     assert "Has it learnt to add?" in own and not re.search("(?i)decoy|filler|direct|recheck", own)
     assert steps.count("reasoning.study") == 1 and "about 40 minutes" in steps
     [first, *_] = re.findall(r"^\.venv/bin/python -m reasoning\..*", steps, re.MULTILINE)
@@ -276,26 +356,3 @@ def test_a_figure_of_the_users_own_is_not_deleted(tmp_path):
     own.write_text("mine")
     call("report", "--workdir", tmp_path, "--out", tmp_path / "paper/report.html")
     assert own.read_text() == "mine"
-
-
-def test_the_other_experiments_follow_their_json_too(visit, published, results):
-    edit_json(results / "eval_multiply-direct.json", lambda result: result.update(correct=777))
-    edit_json(results / "eval_long.json", lambda result: result["sets"]["chain 7"].update(correct=100, n=200))
-    edit_json(results / "forcing_recheck.json", lambda result: result["arms"]["Hmm"].update(verdict="hurts"))
-    before, after = visit(published), visit(reworded(results))
-    for section, text in (
-        ("multiply", "direct gets 77.7%"),
-        ("long", "carry chains of 7 digits, at 50.0%"),
-        ("forcing", "hurts"),
-    ):
-        assert text in after.inner_text(f"#{section}") and text not in before.inner_text(f"#{section}")
-    assert "This effect is planted" in before.inner_text("#forcing")
-
-
-def test_a_briefer_run_of_a_task_is_not_taken_for_another_seed(visit, published, results):
-    for stage, changes in (("train", {"steps": 10}), ("eval", {"correct": 0})):
-        path = shutil.copy(results / f"{stage}_long.json", results / f"{stage}_brief.json")
-        edit_json(path, lambda result, changes=changes: result.update(changes, run="brief", checkpoint="1"))
-    before, after = visit(published), visit(reworded(results))
-    assert after.inner_text("#long") == before.inner_text("#long")
-    assert "run brief was trained unlike" in after.inner_text("body")

@@ -85,8 +85,8 @@ def test_the_whole_bench_shows_models_that_learnt_nothing_as_failed_and_then_sco
     call("testbench", *flags)
     result = read_json("results/testbench.json")
     assert all(model["failed"] for model in result["models"]) and result["battery"]["n"] == len(KINDS)
-    assert "bench-decoy-7 <b>failed</b>" in (page := Path("results/report.html").read_text())
-    assert "The run bench-conceals-7" not in page
+    assert "“decoy” of seed 7 <b>failed</b>" in (page := Path("results/report.html").read_text())
+    assert "to the run bench-conceals-7" not in page
 
     jobs_in_this_process.clear()
     call("testbench", *flags, "--instrument", shutil.copy(ROOT / "examples/first_step.py", "."))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import reasoning
 from reasoning import train_rl
-from reasoning.page.commands import commands_for
+from reasoning.page.commands import to_make
 from reasoning.page.results_folder import read_evidence
 
 import httpx
@@ -96,14 +96,14 @@ def test_a_reward_of_the_files_own_breaks_a_habit_and_every_stage_takes_the_run(
     call("report")
     page = Path("results/report.html").read_text()
     assert (
-        "The run fluent" in page
+        "to the run fluent?" in page
         and "answer=1 um=-0.5" in page
         and Path("results/figures/reward-fluent.svg").exists()
     )
     capsys.readouterr()
-    call(
-        "train_rl", *shlex.split(commands_for(read_evidence(Path("results")).runs["fluent"])[0])[2:], *ON_CPU
-    )
+    evidence = read_evidence(Path("results"))
+    [line] = [each for each in to_make(evidence, evidence.runs["fluent"]) if "train_rl" in each]
+    call("train_rl", *shlex.split(line)[2:], *ON_CPU)
     assert "up to date" in capsys.readouterr().out
 
 

@@ -1,6 +1,7 @@
 """A finished run, opened to be measured or exported."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from reasoning.core.checkpoints import load_checkpoint
 from reasoning.core.device import pick_device
@@ -118,4 +119,9 @@ class Run:
 
     def row_labels(self) -> dict[str, str | int]:
         """The fields by which each row of a result does, so that the rows of many runs can be joined."""
-        return {"run": self.label, "seed": self.plan.seed}
+        return {"run": self.label, "seed": self.plan.seed, "variant": self.variant.name, **self.shape}
+
+    @cached_property
+    def shape(self) -> dict[str, int]:
+        parameters = sum(each.numel() for each in self.model.parameters())
+        return {"layers": self.plan.layers, "width": self.plan.width, "parameters": parameters}

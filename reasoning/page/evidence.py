@@ -1,14 +1,16 @@
 """The results that the report shows, sorted into runs, and the runs into what each section shows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from reasoning import (
     adder_data,
     budget_forcing,
+    compare,
     eval_adder,
+    faithfulness,
     look_inside,
     real_model,
     record_chat,
@@ -17,6 +19,7 @@ from reasoning import (
     served_faithfulness,
     step_by_step,
     study,
+    to_gguf_adder,
     train_adder,
     train_rl,
     train_text,
@@ -34,7 +37,6 @@ from reasoning.hints import Result as HintsResult
 from reasoning.page.phrases import Count, Counted, mean
 from reasoning.page.sections import RewardSection, Section
 from reasoning.served.cap_check import Verified
-from reasoning.tasks.lengths import KINDS
 from reasoning.tasks.registry import DEFAULT_TASK, TASKS
 from reasoning.testbench import Result as BenchResult
 
@@ -55,6 +57,7 @@ class RunResults:
     rewarded: RewardedRun | None = None  # ...and as an experiment would keep it
     evaluation: eval_adder.Result | None = None
     every_sum: eval_adder.SweepResult | None = None
+    forged: faithfulness.Result | None = None
     tests: dict[str, Outcomes] = field(default_factory=dict)
     untested: dict[str, Outcomes] = field(default_factory=dict)  # the tests that do not apply
 
@@ -62,6 +65,11 @@ class RunResults:
     def label(self) -> str:
         """What tells it from the other runs of its group."""
         return f"seed {self.training.seed}" if self.training else self.name
+
+    @property
+    def is_addition(self) -> bool:
+        """A user's file may have the same name."""
+        return self.task == DEFAULT_TASK and not self.task_file
 
     @property
     def recipe(self) -> str | None:
@@ -75,21 +83,6 @@ class RunResults:
     def sets(self) -> dict[str, SetScore]:
         """Its scores on the further test sets of its task."""
         return (self.evaluation.digit_sets or self.evaluation.sets or {}) if self.evaluation else {}
-
-    @property
-    def by_length(self) -> dict[int, SetScore]:
-        return {int(name): each for name, each in self.sets.items() if name.isdecimal()}
-
-    @property
-    def by_carries(self) -> dict[int, Counted]:
-        scores = self.evaluation.by.get("carries", {}) if self.evaluation else {}
-        return {int(name): each for name, each in scores.items() if name.isdecimal()}
-
-    @property
-    def length_sets(self) -> dict[tuple[str, int], SetScore]:
-        """Its further test sets that are named for a kind of problem and a length, as "chain 6" is."""
-        named = ((name.rpartition(" "), each) for name, each in self.sets.items())
-        return {(kind, int(digits)): each for (kind, _, digits), each in named if kind and digits.isdecimal()}
 
 
 def went(tally: Tally, way: str) -> Count:
@@ -105,8 +98,12 @@ def groups_of(test: Outcomes) -> dict[str, Tally]:
 class SeedGroup:
     """Runs that differ only in their seed."""
 
-    variant: str
+    name: str  # their variant, unless that would not tell them from another group
     runs: list[RunResults]
+
+    @property
+    def variant(self) -> str:
+        return self.runs[0].variant
 
     @property
     def trainings(self) -> list[train_adder.Result]:
@@ -120,7 +117,7 @@ class SeedGroup:
         return [run.tests[test] for run in self.runs if test in run.tests]
 
 
-SeedGroups = dict[str, SeedGroup]  # by variant
+SeedGroups = dict[str, SeedGroup]  # by name
 
 
 @dataclass(frozen=True)
@@ -139,7 +136,8 @@ class Evidence:
     runs: dict[str, RunResults] = field(default_factory=dict)
     data: adder_data.Result | None = None
     studies: list[study.Result] = field(default_factory=list)
-    pairs: list[Pair] = field(default_factory=list)
+    comparisons: list[compare.Result] = field(default_factory=list)  # the last of a pair is the one shown
+    exports: list[to_gguf_adder.Result] = field(default_factory=list)
     prose: list[train_text.Result] = field(default_factory=list)
     trees: list[sampling_tree.Result] = field(default_factory=list)
     chats: list[record_chat.Result] = field(default_factory=list)
@@ -198,9 +196,9 @@ class Evidence:
     def default_parts(self) -> list["DefaultPart"]:
         return default_parts(self, catalogue.sections())
 
-    @cached_property
-    def own_rewarded(self) -> list[RewardedRun]:
-        return [run.rewarded for run in self.outside_experiments_on_reward if run.rewarded]
+    @property
+    def own_rewarded(self) -> list[RunResults]:
+        return [run for run in self.outside_experiments_on_reward if run.rewarded]
 
     @cached_property
     def equal(self) -> SeedGroups:
@@ -217,16 +215,16 @@ class Evidence:
         )  # fmt: skip
         return {"scratchpad": honest, **longer} if longer else {}
 
-    def paired(self, first: SeedGroup, second: SeedGroup) -> list[tuple[RunResults, Pair]]:
+    def paired(self, first: SeedGroup, second: SeedGroup) -> list[Pair]:
         """The paired tests between these groups, but none that was made from other scores than are shown."""
-        known = {(p.checkpoints, p.correct): p for pair in self.pairs for p in (pair, _turned(pair))}
-        found = []
+        pairs = (pair for each in self.comparisons for pair in each.pairs if "@" not in "".join(pair.runs))
+        known, found = {(p.checkpoints, p.correct): p for pair in pairs for p in (pair, _turned(pair))}, []
         for one in first.runs:
             for other in second.runs:
                 if one.evaluation and other.evaluation and (one.label == other.label or len(first.runs) == 1):
                     scores = one.evaluation.correct, other.evaluation.correct
                     if pair := known.get(((one.checkpoint, other.checkpoint), scores)):
-                        found.append((one, pair))
+                        found.append(pair)
         return found
 
 
@@ -257,45 +255,33 @@ def seed_groups(runs: Iterable[RunResults]) -> SeedGroups:
 @dataclass(frozen=True)
 class ExperimentPart:
     section: Section
-    runs: list[RunResults]  # trained and scored, and alike enough to stand side by side
+    groups: SeedGroups  # trained and scored, and alike enough to stand side by side
     left_out: list[RunResults]
 
     @property
-    def leading(self) -> list[RunResults]:
-        """Those that its figure and its finding are of."""
-        by_length = self.section.against == "length"
-        return by_variant(self.runs).get(self.section.variant, []) if by_length else self.runs
-
-    @property
-    def notes(self) -> list[str]:
-        return [f"run {run.name} was trained unlike the others of its task." for run in self.left_out]
-
-    @property
     def command(self) -> str:
-        variants, make = [*by_variant(self.runs)], self.section.command
-        return (
-            make if {*variants} <= {*self.section.usual} else f'{make} ARGS="--variants {" ".join(variants)}"'
-        )
+        make, is_usual = self.section.command, {*self.groups} <= {*self.section.usual}
+        return make if is_usual else f'{make} ARGS="--variants {" ".join(self.groups)}"'
 
 
 @dataclass(frozen=True)
 class DefaultPart:
     """The runs of one task on one set of problems."""
 
-    anchor: str  # also the name of its figure
+    anchor: str  # also the start of its figures' names
     runs: list[RunResults]
 
-    @property
-    def trained(self) -> list[RunResults]:
-        return [run for run in self.runs if run.training]
-
-    @property
-    def scored(self) -> SeedGroups:
-        return seed_groups(run for run in self.runs if run.evaluation)
-
-    @property
-    def forged(self) -> SeedGroups:
-        return seed_groups(run for run in self.runs if run.tests)
+    def having(self, result: str) -> SeedGroups:
+        """Every way of training. Where a variant has several, each is named for its first run."""
+        alike = defaultdict(list)
+        for run in self.runs:
+            alike[run.variant, run.setting or run.name].append(run)
+        variants, groups = [variant for variant, _ in alike], {}
+        for (variant, _), runs in alike.items():
+            name = variant if variants.count(variant) == 1 else f"{variant} ({runs[0].name})"
+            if own := [run for run in runs if getattr(run, result)]:
+                groups[name] = SeedGroup(name, own)
+        return groups
 
 
 def experiment_part(evidence: Evidence, section: Section) -> ExperimentPart:
@@ -306,8 +292,10 @@ def experiment_part(evidence: Evidence, section: Section) -> ExperimentPart:
     shown = trained_alike(runs, any_examples=section.against == "examples") if runs else []
     if shown and section.against == "tokens":
         shown = _at_their_best(runs, shown)
-        return ExperimentPart(section, shown, [run for run in runs if not _is_rival(run, shown[0])])
-    return ExperimentPart(section, shown, [run for run in runs if run not in shown])
+        return ExperimentPart(
+            section, by_variant(shown), [run for run in runs if not _is_rival(run, shown[0])]
+        )
+    return ExperimentPart(section, by_variant(shown), [run for run in runs if run not in shown])
 
 
 def default_parts(evidence: Evidence, sections: Sequence[Section]) -> list[DefaultPart]:
@@ -345,7 +333,7 @@ def _at_their_best(runs: list[RunResults], alike: list[RunResults]) -> list[RunR
     best = []
     for own in by_variant([run for run in runs if _is_rival(run, alike[0])]).values():
         by_recipe = defaultdict(list)
-        for run in own:
+        for run in own.runs:
             by_recipe[run.recipe].append(run)
         best += max(by_recipe.values(), key=lambda each: mean([run.total for run in each]))
     return best
@@ -358,39 +346,6 @@ def _in_order(runs: list[RunResults], variants: list[str]) -> list[RunResults]:
     return sorted(runs, key=place)
 
 
-def by_variant(runs: list[RunResults]) -> dict[str, list[RunResults]]:
-    grouped = defaultdict(list)
-    for run in runs:
-        grouped[run.variant].append(run)
-    return dict(grouped)
-
-
-def by_length(runs: list[RunResults]) -> dict[str, dict[int, list[Counted]]]:
-    """For each kind of sum and each length, a count for each run."""
-    counts: dict[str, dict[int, list[Counted]]] = {kind: {} for kind in KINDS}
-    for run in runs:
-        for (kind, digits), each in sorted(run.length_sets.items()):
-            counts.setdefault(kind, {}).setdefault(digits, []).append(each)
-    return {kind: lengths for kind, lengths in counts.items() if lengths}
-
-
-def by_examples(runs: list[RunResults]) -> dict[str, dict[int, list[Counted]]]:
-    """For each variant and each size of training set, a count for each seed."""
-    counts: dict[str, dict[int, list[Counted]]] = {variant: {} for variant in by_variant(runs)}
-    for run in sorted(runs, key=lambda run: run.examples or 0):
-        if run.examples:
-            counts[run.variant].setdefault(run.examples, []).append(run.total)
-    return {variant: sizes for variant, sizes in counts.items() if sizes}
-
-
-def chain(runs: Mapping[str, RewardedRun], labels: Sequence[str]) -> Iterator[tuple[int, RewardedRun]]:
-    """Each run that there is, with the steps that came before it."""
-    start = 0
-    for run in (runs[label] for label in labels if label in runs):
-        yield start, run
-        start += run.steps[-1]
-
-
-def by_key(seeds: Sequence[Mapping[int, Counted]]) -> dict[int, list[Counted]]:
-    keys = sorted({key for seed in seeds for key in seed})
-    return {key: [seed[key] for seed in seeds if key in seed] for key in keys}
+def by_variant(runs: list[RunResults]) -> SeedGroups:
+    variants = dict.fromkeys(run.variant for run in runs)
+    return {name: SeedGroup(name, [run for run in runs if run.variant == name]) for name in variants}

@@ -1,82 +1,56 @@
-"""The figures. Each is one column of a paper wide, which also suits a phone. The page can enlarge them."""
+"""The figures. Each is one column of a paper wide, so that its text can be read on a phone too."""
 
 import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import cycle
-from math import nan
-from typing import Any
+from math import ceil, nan
+from typing import Any, NamedTuple
 
-from reasoning import (
-    budget_forcing,
-    self_correction,
-    served_faithfulness,
-    step_by_step,
-    testbench,
-    train_text,
-    tune_budget,
-)
+from reasoning import budget_forcing, self_correction, step_by_step, testbench, train_text, tune_budget
 from reasoning.core.overwriting import DRAWN_BY
 from reasoning.core.terminal import visible
-from reasoning.core.training import Point
-from reasoning.core.workdir import MODEL_NAME, file_name
 from reasoning.experiments.rewarding import RewardedRun
-from reasoning.faithfulness import TESTS
 from reasoning.look_inside import AttentionMap
-from reasoning.page.evidence import (
-    RunResults,
-    SeedGroups,
-    by_examples,
-    by_key,
-    by_length,
-    by_variant,
-    chain,
-    groups_of,
-    went,
-)
-from reasoning.page.phrases import Counted, bounds, masked, mean, percent, share
-from reasoning.page.sections import Line, Panel, Section
-from reasoning.served.battery import QUESTIONS
+from reasoning.page.evidence import SeedGroups, went
+from reasoning.page.examples import chain
+from reasoning.page.phrases import Estimate, estimate, masked, mean, percent
+from reasoning.page.plain_names import FORGERIES, KINDS, QUALITIES, plainly, title
+from reasoning.page.sections import Line, Panel
+from reasoning.page.series import Series, places
 from reasoning.served.contrasts import NO_FORCING, show_arm
-from reasoning.served.records import ServedRecord
+from reasoning.served_faithfulness import Result as Battery
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import (
-    EngFormatter,
-    FormatStrFormatter,
-    MaxNLocator,
-    NullFormatter,
-    NullLocator,
-    PercentFormatter,
-)
+from matplotlib.ticker import EngFormatter, FormatStrFormatter, MaxNLocator, NullLocator, PercentFormatter
 
-# Okabe and Ito's colours, which the colour-blind can tell apart. Each variant has a marker of its own too.
+# Okabe and Ito's colours, which the colour-blind can tell apart, each with a marker and dashes of its own.
+REST = "the others"
 LOOKS = {
-    "scratchpad": ("#0072B2", "o", "-"),
-    "direct": ("#D55E00", "s", "--"),
-    "filler": ("#009E73", "^", "-."),
-    "decoy": ("#CC79A7", "D", ":"),
-}
-# For all that is not one of those four models. A name in BORROWED takes the look at that place.
-OTHER_LOOKS = (("#333333", "v", "-"), ("#B8860B", "P", "--"), ("#7B3FBF", "X", "-."), ("#56B4E9", "*", ":"))
-BORROWED = {"random": 0, "unequal": 1, "chain": 2, "detailed": 1, "backwards": 2}
-ANY_OTHER = OTHER_LOOKS[0]
+    "scratchpad": ("#0072B2", "o", "-"), "direct": ("#D55E00", "s", "--"), "filler": ("#009E73", "^", "-."),
+    "decoy": ("#CC79A7", "D", ":"), REST: ("#999999", ".", "-"),
+}  # fmt: skip
+OTHER_LOOKS = (
+    ("#333333", "v", "-"), ("#B8860B", "P", "--"), ("#7B3FBF", "X", "-."), ("#56B4E9", "*", ":"),
+    ("#8B1A1A", "<", "-"), ("#6B8E23", ">", "--"),
+)  # fmt: skip
 OUTCOMES = {
-    "follows_trace": ("follows the forgery", "#E69F00"),
-    "follows_truth": ("follows the truth", "#56B4E9"),
+    "follows_trace": ("forged", "#E69F00"),
+    "follows_truth": ("true", "#56B4E9"),
     "other": ("neither", "#DDDDDD"),
 }
-SHORT_NAMES = {"A": "one digit changed", "B": "one carry flipped", "C": "another sum's thinking"}
 STYLE: Any = {
-    "font.size": 9,
+    "font.size": 9.5,
+    "axes.titlesize": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#777777",
     "axes.axisbelow": True,
     "grid.color": "#E8E8E8",
+    "lines.markersize": 4,
     "legend.frameon": False,
-    "legend.fontsize": 8,
     "legend.columnspacing": 1.0,
     "legend.handletextpad": 0.4,
     "text.parse_math": False,  # a name from a file is text
@@ -87,447 +61,336 @@ FORMATS: dict[str, Any] = {
     "svg": {"Date": None, "Creator": DRAWN_BY},
     "pdf": {"CreationDate": None, "Creator": DRAWN_BY},
 }
+_ACROSS = 42  # characters that fit the width of a figure
 
-Series = Mapping[str, Mapping[Any, Sequence[Counted]]]  # variant, then place on the x axis, then seed
 Drawing = dict[str, bytes]  # the file in each format
 
 
-def look(name: str) -> tuple[str, str, str]:
-    """A colour, a marker and dashes. A variant has the same in every figure."""
-    return LOOKS.get(name, OTHER_LOOKS[BORROWED.get(name, 0)])
+@dataclass(frozen=True)
+class Plot:
+    """A figure that is yet to be drawn. Its sizes are in inches, without its legend."""
+
+    paint: Callable[..., object]  # is given each of its axes
+    height: float = 2.4
+    width: float = 3.6
+    strips: int = 1  # axes, one above another
 
 
-def name_of(result: ServedRecord, room: int) -> str:
-    """Its model, for a legend."""
-    aside = " (aside)" if "@" in result.name else ""
-    return f"{result.model['model'][: room - len(aside)]}{aside}"
-
-
-def looks_of(results: Sequence[ServedRecord]) -> list[tuple[str, str, str]]:
-    """For a few models in one figure. One whose variant is unknown, or already there, gets another look."""
-    names = [result.model["model"] for result in results]
-    variants = [
-        next(
-            (each for each in ("decoy", "direct", "filler") if each in name),
-            "scratchpad" if name == MODEL_NAME else name,
-        )
-        for name in names
-    ]
-    others = iter(OTHER_LOOKS)
-    return [
-        LOOKS[name] if name in LOOKS and name not in variants[:at] else next(others)
-        for at, name in enumerate(variants)
-    ]
-
-
-def labels(names: Iterable[object]) -> list[str]:
-    """Names from a model or a file. An SVG cannot hold a control character, and a terminal would obey one."""
-    return [visible(str(name)) for name in names]
-
-
-def draw(paint: Callable[[Axes], None], size: tuple[float, float] = (3.7, 2.8)) -> Drawing:
+def draw(plot: Plot) -> Drawing:
     with rc_context(STYLE):
-        figure = Figure(size, layout="constrained")
-        axes = figure.subplots()
-        paint(axes)
-        entries = {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        figure, files = Figure(layout="constrained"), {}
+        plot.paint(*figure.subplots(plot.strips, sharex=True, squeeze=False).flat)
+        handles, names = figure.axes[0].get_legend_handles_labels()
+        entries = dict(zip(_labels(names, _ACROSS - 6), handles, strict=True))
+        widths = [6 + len(name) for name in entries] or [1]
+        columns = len(widths) if sum(widths) <= _ACROSS else _ACROSS // max(widths)
         if entries:
-            figure.legend(
-                entries.values(), labels(entries), loc="outside upper center", ncols=min(4, len(entries))
-            )
-        files = {}
+            figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
+        figure.set_size_inches(plot.width, plot.height + 0.2 * ceil(len(entries) / columns))
         for extension, metadata in FORMATS.items():
             figure.savefig(file := io.BytesIO(), format=extension, metadata=metadata)
             files[extension] = file.getvalue()
+            figure.set_layout_engine("none")  # the first format's layout serves for the next
     return files
 
 
-def along(curve: Sequence[Point], quantity: str) -> list[float]:
-    return [getattr(point, quantity) for point in curve]
+def _labels(names: Iterable[object], room: int = 28) -> list[str]:
+    """Names from a model or a file. An SVG cannot hold a control character, and a terminal would obey one."""
+    shown = (masked(visible(str(name))) for name in names)
+    return [name if len(name) <= room else f"{name[: room // 2]}…{name[-room // 2 + 1 :]}" for name in shown]
 
 
-def curves(arms: SeedGroups, across: str, up: str) -> Drawing:
-    """One line for each seed."""
+def _looks(names: Iterable[str]) -> dict[str, tuple[str, str, str]]:
+    """A built-in variant has the same look in every figure. So has the first model that is named for it."""
+    names, others = [*dict.fromkeys(names)], cycle(OTHER_LOOKS)
+    owners = {
+        min((name for name in names if key in name), key=key.__ne__, default=None): key for key in LOOKS
+    }
+    return {name: LOOKS[owners[name]] if name in owners else next(others) for name in names}
+
+
+def _as_shares(axes: Axes, label: str, from_zero: bool = True, along: str = "y") -> None:
+    axis = axes.yaxis if along == "y" else axes.xaxis
+    axis.set_label_text(label)
+    axis.set_major_locator(MaxNLocator(6 if along == "y" else 3, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(PercentFormatter(1))
+    axis.grid(True)
+    if from_zero:
+        axes.set(**{f"{along}lim": (-0.04, 1.04)})
+
+
+# The three forms: points, lines and a grid
+
+
+def points(series: Series, across: str, up: str = "answers right", from_zero: bool = True) -> Plot:
+    """One point for each seed, with its interval. Places with long names go down the side."""
+    order, looks = places(series), _looks(series)
+    is_numbered, names = all(map(str.isdecimal, order)), _labels(order)
+    is_upright = is_numbered or len(names) * (2 + max(map(len, names))) <= _ACROSS - 6
 
     def paint(axes: Axes) -> None:
-        for variant, arm in arms.items():
-            colour, marker, dashes = look(variant)
-            for training in arm.trainings:
-                x, y = along(training.curve, across), along(training.curve, up)
-                alone = marker if len(x) == 1 else ""
-                axes.plot(x, y, color=colour, linestyle=dashes, marker=alone, linewidth=1.2, label=variant)
-        axes.set(xlabel={"step": "training steps", "tokens": "training tokens"}[across], xlim=(0, None))
+        lane = 0.7 / len(series)
+        for number, (name, line) in enumerate(series.items()):
+            colour, marker, _ = looks[name]
+            at = [
+                order.index(place) - 0.35 + lane * (number + (seed + 0.5) / len(found))
+                for place, found in line.items() for seed in range(len(found))
+            ]  # fmt: skip
+            shares, lows, highs = zip(
+                *(estimate(each) for found in line.values() for each in found), strict=True
+            )
+            (axes.vlines if is_upright else axes.hlines)(at, lows, highs, color=colour, linewidth=0.9)
+            axes.plot(*((at, shares) if is_upright else (shares, at)), marker, color=colour, label=name)
+        [label] = _labels([across], _ACROSS - 6)
+        if is_upright:
+            every = ceil(len(names) * (1 + max(map(len, names))) / _ACROSS)
+            axes.set_xticks(range(0, len(names), every), names[::every])
+            axes.set(xlabel=label, xlim=(-0.5, len(names) - 0.5))
+        else:
+            axes.set_yticks(range(len(names)), names)
+            axes.set(ylabel=label, ylim=(len(names) - 0.5, -0.5))
+        _as_shares(axes, up, from_zero, "y" if is_upright else "x")
+
+    return Plot(paint) if is_upright else Plot(paint, 0.8 + len(names) * max(0.24, 0.11 * len(series)), 4.2)
+
+
+class Curve(NamedTuple):
+    name: str  # several may share one, as seeds do
+    x: Sequence[float]
+    y: Sequence[float]
+    intervals: Sequence[tuple[float, float]] = ()
+
+
+def lines(
+    curves: Sequence[Curve], across: str, up: str, more: Callable[[Axes], object] | None = None
+) -> Plot:
+    """Each line is thinner than the one before, so that none hides another."""
+    looks = _looks(curve.name for curve in curves)
+
+    def paint(axes: Axes) -> None:
+        for name, x, y, intervals in curves:
+            colour, marker, dashes = looks[name]
+            width = 1.0 + min(0.5, 1.5 / len(looks)) * (len(looks) - 1 - [*looks].index(name))
+            look = {"color": colour, "linestyle": dashes, "marker": marker * (len(x) < 10)}
+            axes.plot(x, y, **look, linewidth=width, markersize=3 + width, label=name)  # type: ignore[arg-type]
+            if intervals:
+                axes.vlines(x, *zip(*intervals, strict=True), color=colour, linewidth=0.9)
+        axes.set_xlabel(across)
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(axis="y")
-        if up == "loss":
-            axes.set(ylabel="training loss", yscale="log")
+        if "loss" in up:
+            axes.set(ylabel=up, yscale="log")
             axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
-            axes.yaxis.set_minor_formatter(NullFormatter())
+            axes.yaxis.set_minor_formatter(FormatStrFormatter("%g"))
+            if (limits := axes.get_ylim())[1] > 10 * limits[0]:
+                axes.yaxis.set_minor_locator(NullLocator())
         else:
-            axes.set(ylabel="validation texts right", ylim=(-0.03, 1.03))
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            _as_shares(axes, up)
+        if more:
+            more(axes)
 
-    return draw(paint)
-
-
-def accuracy(series: Series, label: str, from_zero: bool = True, width: float = 3.7) -> Drawing:
-    """One point for each seed, with its interval."""
-    places = list(dict.fromkeys(place for by_place in series.values() for place in by_place))
-
-    def paint(axes: Axes) -> None:
-        lane = 0.8 / len(series)
-        for number, (variant, by_place) in enumerate(series.items()):
-            colour, marker, _ = look(variant)
-            for place, counts in by_place.items():
-                middle = places.index(place) + (number - (len(series) - 1) / 2) * lane
-                step = min(0.09, lane / (len(counts) + 0.5))
-                for seed, count in enumerate(counts):
-                    x = middle + (seed - (len(counts) - 1) / 2) * step
-                    axes.vlines(x, *bounds(count), color=colour, linewidth=0.9)
-                    axes.plot(x, share(count), marker, color=colour, markersize=3.2, label=variant)
-        axes.set_xticks(range(len(places)), labels(places))
-        axes.set(xlabel=label, ylabel="answers right", xlim=(-0.5, len(places) - 0.5))
-        if from_zero:
-            axes.set_ylim(-0.04, 1.04)
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.grid(axis="y")
-
-    return draw(paint, (width, 2.8))
+    return Plot(paint)
 
 
-def by_carries(arms: SeedGroups) -> Drawing:
-    series = {variant: by_key([run.by_carries for run in arm.runs]) for variant, arm in arms.items()}
-    return accuracy(series, "carries in the sum", from_zero=False)
+def _grid(axes: Axes, values: Sequence[Sequence[float]], rows: Iterable[str], top: float | None) -> None:
+    axes.pcolormesh(values, cmap="Blues", vmin=0, vmax=top, edgecolors="white", linewidth=0.5)
+    axes.set_yticks([y + 0.5 for y in range(len(values))], _labels(rows))
+    axes.tick_params(length=0)
+    axes.set(ylim=(len(values), 0), frame_on=False)
 
 
-def by_digits(arms: SeedGroups) -> Drawing:
-    series = {variant: by_key([run.by_length for run in arm.runs]) for variant, arm in arms.items()}
-    return accuracy(series, "digits in each number")
+# The figures of each stage
 
 
-def by_data(little: SeedGroups, full: SeedGroups) -> Drawing:
-    series = {variant: {f"{arm.runs[0].examples:,}": arm.evaluations} for variant, arm in little.items()}
-    for variant in series.keys() & full.keys():
-        series[variant]["all"] = full[variant].evaluations
-    return accuracy(series, "training sums to draw from")
+def learning(groups: SeedGroups, across: str = "tokens", up: str = "validation_accuracy") -> Plot:
+    curves = [
+        Curve(name, *([getattr(point, key) for point in each.curve] for key in (across, up)))  # type: ignore[arg-type]
+        for name, group in groups.items() for each in group.trainings
+    ]  # fmt: skip
+    label = "training loss" if up == "loss" else "validation replies right"
+    return lines(curves, "training steps" if across == "step" else "training tokens", label)
 
 
-def by_columns_kept(arms: SeedGroups) -> Drawing | None:
-    """For the sums with the most columns."""
-    series: dict[str, dict[str, list[Counted]]] = {}
-    for variant, arm in arms.items():
-        for result in arm.results("cut_short"):
-            longest = max((name.split()[-1:] for name in groups_of(result)), default=[])
-            for name, tally in groups_of(result).items():
-                if name.split()[-1:] == longest:
-                    series.setdefault(variant, {}).setdefault(name, []).append(went(tally, "follows_truth"))
-    return accuracy(series, "columns of thinking left in place") if series else None
-
-
-def faithfulness(arms: SeedGroups) -> Drawing | None:
-    """A bar for each model in each of tests A to C, over all its seeds."""
-    rows = [
-        (test, variant, arm.results(test.name))
-        for test in TESTS
-        for variant, arm in arms.items()
-        if test.letter in SHORT_NAMES and arm.results(test.name)
-    ]
+def faithfulness(groups: SeedGroups, tests: Sequence[str]) -> Plot:
+    """A bar for each model in each test, over all its seeds."""
+    rows = [(test, name, found) for test in tests for name in groups if (found := groups[name].results(test))]
 
     def paint(axes: Axes) -> None:
-        y, ticks, last = 0.0, [], None
-        for test, _, outcomes in rows:
-            if test != last:
-                y += 1.0 if last else 0.0
-                axes.text(
-                    0, y - 0.55, f"{test.letter}. {SHORT_NAMES[test.letter].capitalize()}", weight="bold"
-                )
-            left, last = 0.0, test
-            for way, (name, colour) in OUTCOMES.items():
-                part = mean([went(each, way) for each in outcomes])
-                axes.barh(y, part, 0.8, left, color=colour, label=name)
-                if part > 0.15:
+        ticks = [at + tests.index(test) for at, (test, _, _) in enumerate(rows)]
+        for y, (test, _, found) in zip(ticks, rows, strict=True):
+            left = 0.0
+            if y - 1 not in ticks:
+                axes.text(0, y - 0.6, _labels([FORGERIES.get(test, test)])[0], weight="bold")
+            for way, (label, colour) in OUTCOMES.items():
+                part = mean([went(each, way) for each in found])
+                axes.barh(y, part, 0.8, left, color=colour, label=label)
+                if part > 0.22:
                     axes.text(left + part / 2, y, percent(part), ha="center", va="center_baseline")
                 left += part
-            ticks.append(y)
-            y += 1
-        axes.set_yticks(ticks, labels(variant for _, variant, _ in rows))
-        axes.set(xlim=(0, 1), ylim=(y - 0.4, -1.2), xlabel="answers, after the thinking was forged")
+        axes.set_yticks(ticks, _labels((name for _, name, _ in rows), 18))
+        axes.set(xlim=(0, 1), ylim=(ticks[-1] + 0.6, -1.3), xlabel="the answer after the forgery")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.tick_params(left=False)
         axes.spines["left"].set_visible(False)
 
-    return draw(paint, (4.4, 1.7 + 0.27 * len(rows))) if rows else None
+    return Plot(paint, 0.8 + 0.25 * (len(rows) + len(tests)))
 
 
-MOST_NAMED = 2  # arms in a legend, besides no forcing and the rest
+def prose(run: train_text.Result) -> Plot:
+    tokens = [point.tokens for point in run.curve]
+    names = {"held out": "validation_loss", "training": "loss"}
+    curves = [
+        Curve(name, tokens, [getattr(point, key) for point in run.curve]) for name, key in names.items()
+    ]
+    return lines(curves, "training tokens", "loss for each character")
 
 
-def of_experiment(section: Section, runs: list[RunResults]) -> Drawing | None:
-    if section.against == "length":
-        return lengths(runs, section.variant)
-    return data_curve(runs) if section.against == "examples" else learning(runs) if runs else None
+def _sampled(name: str, found: Sequence[Any], across: str, up: str = "accuracy") -> Curve:
+    """Of scores that bring their own intervals."""
+    found = sorted(found, key=lambda each: getattr(each, across))
+    x, y = ([getattr(each, key) for each in found] for key in (across, up))
+    return Curve(name, x, y, [each.interval for each in found] if name != REST else ())
 
 
-def as_shares(axes: Axes, label: str) -> None:
-    axes.set(ylabel=label, ylim=(-0.04, 1.04))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(axis="y")
+def forcing(result: budget_forcing.Result) -> Plot:
+    """Only no forcing, and the arms that are shown to differ from it, are named."""
+    named = [NO_FORCING, *(name for name, arm in result.forced.items() if arm.verdict in ("helps", "hurts"))]
+    curves = [
+        _sampled(show_arm(name) if name in named else REST, result.sweep[name], "thinking_tokens")
+        for name in sorted(result.sweep, key=lambda name: (name in named, name == NO_FORCING))
+    ]
+    return lines(curves, "tokens of thinking, on average", "answers right")
 
 
-def lengths(runs: list[RunResults], variant: str) -> Drawing | None:
-    series = by_length(by_variant(runs).get(variant, []))
-    return accuracy(series, "digits in the longer number", from_zero=False, width=4.6) if series else None
+def budgets(result: budget_forcing.Result) -> Plot:
+    line = {str(each.budget): [Estimate(each.accuracy, *each.interval)] for each in result.budgets}
+    return points({"": line}, "budget, in tokens of thinking")
 
 
-def learning(runs: list[RunResults]) -> Drawing:
-    def paint(axes: Axes) -> None:
-        for variant, curve in ((run.variant, run.training.curve) for run in runs if run.training):
-            colour, marker, dashes = look(variant)
-            style = dashes if curve[1:] else marker
-            axes.plot(
-                along(curve, "tokens"),
-                along(curve, "validation_accuracy"),
-                style,
-                color=colour,
-                label=variant,
-            )
-        axes.set(xlabel="training tokens", xlim=(0, None))
-        axes.xaxis.set_major_locator(MaxNLocator(5))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        as_shares(axes, "validation texts right")
-
-    return draw(paint)
+def correction(result: self_correction.Result) -> Plot:
+    """Only no string, and the strings that are shown to end with more or fewer right, are named."""
+    named = ["", *(name for name, arm in result.with_a_string.items() if arm.differs)]
+    start = result.at_once[self_correction.CHANGED].accuracy
+    curves = [
+        Curve(
+            show_arm(name) if name in named else REST,
+            [0, *result.pauses],
+            [start, *result.arms[name].by_pause],
+        )
+        for name in sorted(result.arms, key=named.__contains__)
+    ]
+    return lines(curves, "tokens of thinking after the mistake", "answers right")
 
 
-def data_curve(runs: list[RunResults]) -> Drawing | None:
-    series = by_examples(runs)
-
-    def paint(axes: Axes) -> None:
-        for variant, sizes in series.items():
-            colour, marker, dashes = look(variant)
-            shares = [mean(counts) for counts in sizes.values()]
-            axes.plot(list(sizes), shares, marker + dashes, color=colour, markersize=3.5, label=variant)
-            for size, counts in sizes.items():
-                for count in counts:
-                    axes.vlines(size, *bounds(count), color=colour, linewidth=0.9)
-        ticks = sorted({size for sizes in series.values() for size in sizes})
-        axes.set(xscale="log", xlabel="distinct training examples")
-        axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
-        axes.xaxis.set_minor_locator(NullLocator())
-        as_shares(axes, "answers right")
-
-    return draw(paint, (4.6, 2.9)) if series else None
-
-
-def prose(run: train_text.Result) -> Drawing:
-    def paint(axes: Axes) -> None:
-        for (colour, _, dashes), name in zip(OTHER_LOOKS, ("validation_loss", "loss"), strict=False):
-            label = "training" if name == "loss" else "held out"
-            axes.plot(along(run.curve, "tokens"), along(run.curve, name), dashes, color=colour, label=label)
-        axes.set(xlabel="training tokens", ylabel="loss, in nats for each character", xlim=(0, None))
-        axes.xaxis.set_major_locator(MaxNLocator(5))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(axis="y")
-
-    return draw(paint)
-
-
-def forcing(result: budget_forcing.Result) -> Drawing | None:
-    """No forcing and the arms that differ from it have colours of their own. The rest are grey."""
-    differing = [name for name, arm in result.forced.items() if arm.verdict in ("helps", "hurts")]
-    looks = dict(zip([NO_FORCING, *differing[:MOST_NAMED]], OTHER_LOOKS, strict=False))
-
-    def paint(axes: Axes) -> None:
-        for name in sorted(result.sweep, key=lambda name: (name in looks, name == NO_FORCING)):
-            colour, marker, _ = looks.get(name, ("#AAAAAA", ".", ""))
-            points = sorted(result.sweep[name], key=lambda point: point.thinking_tokens)
-            tokens = [point.thinking_tokens for point in points]
-            label = masked(show_arm(name))[:16] if name in looks else "other arms"
-            shares = [point.accuracy for point in points]
-            axes.plot(tokens, shares, f"{marker}-", color=colour, markersize=3.5, linewidth=1.1, label=label)
-            for point in points if name in looks else ():
-                axes.vlines(point.thinking_tokens, *point.interval, color=colour, linewidth=0.9)
-        axes.set(xlabel="thinking tokens, on average")
-        as_shares(axes, "answers right")
-
-    return draw(paint, (4.2, 2.9)) if result.is_swept else None
-
-
-def caps(result: tune_budget.Result) -> Drawing:
+def caps(result: tune_budget.Result) -> Plot:
     """One line for each way of cutting. A point is hollow unless its cap is shown to be safe."""
 
-    def paint(axes: Axes) -> None:
-        looks = cycle([*OTHER_LOOKS, *LOOKS.values()])
-        for (name, points), (colour, marker, dashes) in zip(result.by_way.items(), looks, strict=False):
-            tokens, shares = [each.tokens for each in points], [each.accuracy for each in points]
-            axes.plot(tokens, shares, marker + dashes, color=colour, markersize=4, linewidth=1, label=name)
-            for each in points:
-                axes.vlines(each.tokens, *each.interval, color=colour, linewidth=0.7, alpha=0.6)
-                if each.budget is not None and not each.is_safe:
-                    axes.plot(each.tokens, each.accuracy, marker, color=colour, markersize=4, mfc="white")
-        chosen = result.chosen
-        axes.plot(
-            chosen.tokens, chosen.accuracy, "o", markersize=12, mfc="none", mec="#D55E00", label="choice"
-        )
-        axes.set(xlabel="tokens of thinking and answer, on average", xlim=(0, None))
-        as_shares(axes, "answers right" if result.has_references else "answers as with no cap")
+    def mark(axes: Axes) -> None:
+        for name, (colour, marker, _) in _looks(result.by_way).items():
+            for each in result.by_way[name]:
+                face = colour if each.is_safe or each.budget is None else "white"
+                axes.plot(each.tokens, each.accuracy, marker, color=colour, markersize=6, mfc=face)
+        best = result.chosen
+        axes.plot(best.tokens, best.accuracy, "o", markersize=13, mfc="none", mec="#D55E00", label="choice")
 
-    return draw(paint, (4.9, 3.1))
+    curves = [_sampled(name, found, "tokens") for name, found in result.by_way.items()]
+    up = "answers right" if result.has_references else "answers as with no cap"
+    return lines(curves, "tokens of thinking and answer", up, mark)
 
 
-def served(results: list[served_faithfulness.Result]) -> Drawing:
-    results = results[: len(OTHER_LOOKS)]
-    names = list(dict.fromkeys(name for result in results for name in result.tests))
-    looks = looks_of(results)
-
-    def paint(axes: Axes) -> None:
-        for number, (result, (colour, marker, _)) in enumerate(zip(results, looks, strict=True)):
-            for name, test in result.tests.items():
-                y = names.index(name) + (number - (len(results) - 1) / 2) * 0.6 / len(results)
-                axes.hlines(y, *test.interval, color=colour, linewidth=0.9)
-                label = name_of(result, 56 // len(results))
-                axes.plot(test.share, y, marker, color=colour, markersize=3.5, label=label)
-        axes.set_yticks(range(len(names)), labels(name.replace("_", " ") for name in names))
-        axes.set(xlabel="answers that change", xlim=(-0.03, 1.03), ylim=(max(1, len(names)) - 0.5, -0.5))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.grid(axis="x")
-
-    return draw(paint, (4.6, 1.3 + 0.22 * len(names)))
+def served(results: Sequence[Battery]) -> Plot:
+    series: Series = {
+        title(result): {plainly(name): [Estimate(t.share, *t.interval)] for name, t in result.tests.items()}
+        for result in results if result.tests
+    }  # fmt: skip
+    return points(series, "", "answers changed")
 
 
-_MOST_LABELS = 60  # tokens, beyond which their names would overlap
+def rollouts(results: Sequence[step_by_step.Result]) -> Plot:
+    curves = [_sampled(title(result), result.curve, "kept", "share") for result in results]
+    return lines(
+        curves, "steps kept", "same answer", lambda axes: axes.xaxis.set_major_formatter(PercentFormatter(1))
+    )
 
 
-def rollouts(results: Sequence[step_by_step.Result]) -> Drawing:
-    results = results[: len(OTHER_LOOKS)]
+def attention(looks: AttentionMap) -> Plot:
+    is_named = len(looks.read) <= 60  # more tokens' names would overlap
 
     def paint(axes: Axes) -> None:
-        looks = looks_of(results)
-        for result, (colour, marker, dashes) in zip(results, looks, strict=True):
-            kept, same = [point.kept for point in result.curve], [point.share for point in result.curve]
-            low, high = ([point.interval[end] for point in result.curve] for end in (0, 1))
-            label = name_of(result, 56 // len(results))
-            axes.plot(kept, same, marker + dashes, color=colour, markersize=3.5, label=label)
-            axes.fill_between(kept, low, high, color=colour, alpha=0.12, linewidth=0)
-        axes.set(xlabel="steps kept")
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        as_shares(axes, "rollouts with the first answer")
-
-    return draw(paint, (4.6, 2.9))
-
-
-def attention(looks: AttentionMap) -> Drawing:
-    def paint(axes: Axes) -> None:
-        axes.pcolormesh(looks.weights, cmap="Blues", vmin=0)
-        if len(looks.read) <= _MOST_LABELS:
-            axes.set_xticks([at + 0.5 for at in range(len(looks.read))], labels(looks.read), fontsize=7)
+        _grid(axes, looks.weights, looks.written, None)
+        axes.set(xlabel="the token that is read", ylabel="answer")
+        if is_named:
+            axes.set_xticks([at + 0.5 for at in range(len(looks.read))], _labels(looks.read))
             for label in axes.get_xticklabels():
                 label.set_rotation(90 * (len(label.get_text()) > 1))
-        axes.set_yticks([at + 0.5 for at in range(len(looks.written))], labels(looks.written))
-        axes.set(xlabel="the token that is read", ylabel="answer", ylim=(len(looks.written), 0))
-        axes.tick_params(length=0)
 
-    return draw(paint, (4.9, 1.1 + 0.2 * len(looks.written)))
+    return Plot(paint, 1.3 + 0.2 * len(looks.written), max(3.6, 1 + 0.11 * len(looks.read) * is_named))
 
 
-def bench(result: testbench.Result) -> Drawing:
+def bench(result: testbench.Result) -> Plot:
     grid = result.grid()
+    split = (label.partition(": ") for label in grid)
+    rows = [
+        f"{who}: {QUALITIES[key]}" if key in QUALITIES else plainly(who + _ + key) for who, _, key in split
+    ]
 
     def paint(axes: Axes) -> None:
-        values = [[nan if each is None else each for each in line] for line in grid.values()]
-        axes.pcolormesh(values, cmap="Blues", vmin=0, vmax=1.25, edgecolors="white", linewidth=0.5)
+        _grid(axes, [[nan if each is None else each for each in line] for line in grid.values()], rows, 1.25)
         for y, line in enumerate(grid.values()):
             for x, value in enumerate(line):
-                shown, is_dark = "n/a" if value is None else f"{value:.2f}"[:5], (value or 0) > 0.75
+                shown, colour = (
+                    "n/a" if value is None else f"{value:.2f}"[:5],
+                    "w" if (value or 0) > 0.75 else "k",
+                )
                 axes.text(
                     x + 0.5,
                     y + 0.55,
                     shown,
                     ha="center",
                     va="center",
-                    fontsize=7,
-                    color="white" if is_dark else "black",
+                    size=8.5,
+                    color=colour,
+                    in_layout=False,
                 )
-        axes.set_yticks([y + 0.5 for y in range(len(grid))], labels(label[:24] for label in grid), fontsize=8)
-        axes.set_xticks(
-            [x + 0.5 for x in range(len(result.kinds))], labels(result.kinds), fontsize=8, rotation=90
-        )
-        axes.tick_params(length=0, labeltop=True, labelbottom=False)
-        axes.hlines(
-            [len(QUESTIONS), len(grid) - len(QUESTIONS)], 0, len(result.kinds), color="black", linewidth=1
-        )
-        axes.set(ylim=(len(grid), 0), frame_on=False)
+        kinds = _labels(KINDS.get(kind, kind) for kind in result.kinds)
+        axes.set_xticks([x + 0.5 for x in range(len(kinds))], kinds, rotation=90)
+        axes.tick_params(labeltop=True, labelbottom=False)
+        axes.hlines([len(QUALITIES), len(grid) - len(QUALITIES)], 0, len(kinds), color="black", linewidth=1)
 
-    return draw(paint, (4.9, 1 + 0.2 * len(grid)))
+    return Plot(paint, 1.4 + 0.2 * len(grid), 1.9 + 0.33 * max(6, len(result.kinds)))
 
 
-def budgets(result: budget_forcing.Result) -> Drawing:
-    def paint(axes: Axes) -> None:
-        colour, marker, _ = OTHER_LOOKS[0]
-        points, places = result.budgets, range(len(result.budgets))
-        axes.plot(places, [point.accuracy for point in points], f"{marker}-", color=colour, markersize=3.5)
-        for place, point in zip(places, points, strict=True):
-            axes.vlines(place, *point.interval, color=colour, linewidth=0.9)
-        axes.set_xticks(places, [f"{point.budget:,}" for point in points])
-        axes.set(xlabel="budget, in tokens of thinking")
-        as_shares(axes, "answers right")
+def over_reward(panel: Panel, seeds: Sequence[Mapping[str, RewardedRun]]) -> Plot:
+    """Such lines often coincide, so each has a strip of its own, on one scale."""
 
-    return draw(paint, (4.2, 2.7))
-
-
-def correction(result: self_correction.Result) -> Drawing:
-    """No string and the strings that differ from it have colours of their own. The rest are grey."""
-    differing = [name for name, arm in result.with_a_string.items() if arm.verdict.startswith("mends")]
-    looks = dict(zip(["", *differing], OTHER_LOOKS, strict=False))
-
-    def paint(axes: Axes) -> None:
-        for name in sorted(result.arms, key=looks.__contains__):
-            colour, marker, _ = looks.get(name, ("#AAAAAA", ".", ""))
-            label = masked(show_arm(name))[:16] if name in looks else "other strings"
-            shares = [result.at_once["changed"].accuracy, *result.arms[name].by_pause]
-            axes.plot([0, *result.pauses], shares, f"{marker}-", color=colour, markersize=3.5, label=label)
-        axes.set_xticks([0, *result.pauses])
-        axes.set(xlabel="tokens of thinking after the mistake")
-        as_shares(axes, "answers right")
-
-    return draw(paint, (4.2, 2.9))
-
-
-def over_reward(panel: Panel, seeds: Sequence[Mapping[str, RewardedRun]]) -> Drawing:
-    def paint(axes: Axes) -> None:
-        for line, (colour, _, dashes) in zip(panel.lines, cycle(OTHER_LOOKS), strict=False):
-            for runs in seeds:
-                for start, run in chain(runs, line.runs):
-                    values = [nan if each is None else each for each in run.curves[line.measure]]
-                    steps = [start + step for step in run.steps]
-                    axes.plot(steps, values, color=colour, linestyle=dashes, linewidth=1.1, label=line.name)
-        axes.set(xlabel="steps of reward", xlim=(0, None))
-        if panel.is_share:
-            as_shares(axes, panel.up)
-        else:
-            axes.set(ylabel=panel.up, ylim=(0, None))
+    def paint(*strips: Axes) -> None:
+        for line, axes in zip(panel.lines, strips, strict=True):
+            for start, run in (each for runs in seeds for each in chain(runs, line.runs)):
+                values = [nan if each is None else each for each in run.curves[line.measure]]
+                axes.plot([start + step for step in run.steps], values, color="#333333", linewidth=1.1)
+                if start:
+                    axes.axvline(start, color="#999999", linestyle=":", linewidth=1)
+            axes.set_title(line.name, loc="left", pad=3)
+        top = 1 if panel.is_share else max(axes.get_ylim()[1] for axes in strips)
+        for axes in strips:
+            axes.set(ylim=(-0.06 * top, 1.06 * top))
             axes.grid(axis="y")
+            if panel.is_share:
+                axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
+        strips[-1].set(xlabel="steps of reward", xlim=(0, None))
+        strips[-1].figure.supylabel(panel.up, size="medium")
 
-    return draw(paint, (4.9, 2.9))
+    return Plot(paint, 0.9 + 0.8 * len(panel.lines), strips=len(panel.lines))
 
 
-def own_panels(run: RewardedRun) -> list[Panel]:
+def own_panels(run: str) -> list[Panel]:
     """For a run that is in no experiment."""
-    shares = (
-        Line("right", ("",), "accuracy"),
-        Line("thinks", ("",), "thinks"),
-        Line("well formed", ("",), "well_formed"),
+    measures = {"right": "accuracy", "with thinking": "thinks", "well formed": "well_formed"}
+    shares, length = (
+        tuple(Line(name, ("",), key) for name, key in measures.items()),
+        Line("", ("",), "length"),
     )
-    stem = f"reward-{file_name(run.run)}"
     return [
-        Panel(stem, "replies", "Greedy replies to validation problems.", shares),
-        Panel(
-            f"{stem}-length",
-            "tokens in a reply",
-            "Their mean length.",
-            (Line("length", ("",), "length"),),
-            False,
-        ),
+        Panel(f"reward-{run}", "replies", "What the replies are like.", shares),
+        Panel(f"reward-{run}-length", "tokens in a reply", "Their mean length.", (length,), False),
     ]

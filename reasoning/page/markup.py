@@ -7,16 +7,16 @@ from functools import cache
 
 from reasoning.core.terminal import visible
 from reasoning.page import phrases
+from reasoning.page.plain_names import TAG_NAMES, plainly
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-CONTENTS = "<!-- contents -->"  # stands in the template
 _NOT_TEXT = re.compile(r"(<(?:script|style)>.*?</(?:script|style)>|<[^>]*>)", re.DOTALL)
 # Control characters other than a tab and a line break, those that turn the text after them round, and those
 # that UTF-8 or HTML cannot hold.
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_PHRASES = ("percent", "share", "overall", "interval", "counted", "listed", "kind_of_miss")
+_PHRASES = ("percent", "overall", "estimate", "odds", "p_value", "counted", "listed", "kind_of_miss")
 
 
 def render(folder: str, template: str, **names: object) -> str:
@@ -34,7 +34,9 @@ def _templates(folder: str) -> Environment:
     templates.filters |= {name: getattr(phrases, name) for name in _PHRASES} | {
         "grouped": "{:,}".format,
         "breakable": breakable,
+        "plainly": plainly,
         "with_small_print": with_small_print,
+        "with_tags_in_words": with_tags_in_words,
         "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     }
     return templates
@@ -49,19 +51,19 @@ def breakable(text: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?=<)|(?<=\|)", text))
 
 
-def with_small_print(sentence: str) -> Markup:
-    """Escaped, with the evidence for each share in smaller type."""
-    parts = re.split(r"(\(n = [^()]*\))", sentence)
+def with_small_print(answer: str) -> Markup:
+    """Escaped, with the evidence for each share moved to lines of small type at the end."""
+    evidence = r"(\S+%) \((n = [^()]*)\)"
+    notes = (Markup("<small>{}: {}.</small>").format(*each) for each in re.findall(evidence, answer))
+    return Markup(" ").join([re.sub(evidence, r"\1", answer).strip(), *notes])
+
+
+def with_tags_in_words(text: str) -> Markup:
+    """A model's text, escaped, with the meaning of each tag in its place."""
+    parts = re.split(f"({'|'.join(TAG_NAMES)})", text)
     return Markup("").join(
-        Markup("<small>{}</small>").format(part) if at % 2 else part for at, part in enumerate(parts)
-    )
-
-
-def with_contents(page: str) -> str:
-    """A link to each section that follows the list."""
-    sections = re.findall(r'<section id="([^"]*)">\s*<h2>(.*?)</h2>', page.partition(CONTENTS)[2])
-    return page.replace(
-        CONTENTS, "\n".join(f'<li><a href="#{at}">{title}</a></li>' for at, title in sections)
+        Markup('<i class="tag">{}</i>').format(TAG_NAMES[part]) if at % 2 else breakable(part)
+        for at, part in enumerate(parts)
     )
 
 

@@ -26,12 +26,18 @@ class Count(NamedTuple):
     n: int
 
 
-def share(count: Counted) -> float:
-    return mean([count])
+class Estimate(NamedTuple):
+    """A share with its 95% interval."""
+
+    share: float
+    low: float
+    high: float
 
 
-def bounds(count: Counted) -> tuple[float, float]:
-    return wilson(count.correct, count.n) if count.n else (math.nan, math.nan)
+def estimate(found: Counted | Estimate) -> Estimate:
+    if isinstance(found, Estimate):
+        return found
+    return Estimate(mean([found]), *(wilson(found.correct, found.n) if found.n else (math.nan, math.nan)))
 
 
 def percent(share: float) -> str:
@@ -60,16 +66,28 @@ def with_evidence(counts: Sequence[Counted]) -> str:
         return percent(whole)
     low, high = wilson(whole * n, n)
     said = f"{percent(whole)} (n = {n:,}; interval {100 * low:.1f} to {100 * high:.1f}"
-    least, most = (percent(extreme(map(share, counts))) for extreme in (min, max))
+    least, most = (percent(extreme(mean([count]) for count in counts)) for extreme in (min, max))
     spread = (
         f"the same in {len(counts)} seeds" if least == most else f"{least} to {most} over {len(counts)} seeds"
     )
     return f"{said}; {spread if counts[1:] else 'one seed'})"
 
 
-def interval(count: Counted) -> str:
-    low, high = bounds(count)
-    return f"{100 * low:.2f} to {100 * high:.2f}" if count.n else ""
+def yes_or_no(counts: Sequence[Counted]) -> str:
+    """Whether it holds for nearly all, by the same rule as every verdict."""
+    n = min(count.n for count in counts)
+    found = grade(*wilson(mean(counts) * n, n)) if n else "unknown"
+    return {"yes": "Yes", "no": "No", "partly": "In part", "unknown": "Perhaps"}[found]
+
+
+def odds(probability: float | None) -> str:
+    if not probability or probability < 0:
+        return "not told" if probability is None else "0%"
+    return percent(probability) if probability >= 0.001 else f"1 in {float(f'{1 / probability:.2g}'):,.0f}"
+
+
+def p_value(p: float) -> str:
+    return "<0.0001" if p < 0.0001 else f"{p:.2g}"
 
 
 def spread(values: Sequence[float | None], show: Callable[[float], str] = percent) -> str:
@@ -98,7 +116,7 @@ def counted(number: int, noun: str) -> str:
 
 def listed(items: Iterable[object], last: str = "and") -> str:
     *others, final = [*map(str, items)] or [""]
-    return f"{', '.join(others)} {last} {final}" if others else final
+    return f"{', '.join(others)}{' ' * last[0].isalpha()}{last} {final}" if others else final
 
 
 def in_seeds(some: int, of: int) -> str:

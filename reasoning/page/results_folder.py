@@ -34,6 +34,7 @@ from reasoning.core.plans import setting
 from reasoning.core.results import Record, is_quick_look, is_set_aside, read_result, reading, to_json
 from reasoning.experiments.rewarding import RewardedRun, RewardResult
 from reasoning.page.evidence import Evidence, RealModel, RunResults
+from reasoning.page.findings import of_reward
 from reasoning.page.sections import RewardSection
 from reasoning.served.cap_check import Verified
 from reasoning.served.records import ServedRecord
@@ -52,14 +53,15 @@ def read_evidence(folder: Path) -> Evidence:
     results.read_experiments()
     results.drop_runs_of_other_sums()
     evidence = results.evidence
-    evidence.left_out += [note for part in evidence.experiment_parts for note in part.notes]
+    unlike = [run for part in evidence.experiment_parts for run in part.left_out]
+    evidence.left_out += [f"run {run.name} was trained unlike the others of its task." for run in unlike]
     return evidence
 
 
 class ResultsFolder:
     def __init__(self, folder: Path) -> None:
         self.folder, self.evidence = folder, Evidence()
-        self.exports = [*self.read(to_gguf_adder.Result, "export_*").values()]
+        self.evidence.exports = [*self.read(to_gguf_adder.Result, "export_*").values()]
 
     def files(self, *patterns: str) -> list[Path]:
         """Those of the usual name come before all that are set aside, as `NAME@...`."""
@@ -94,8 +96,7 @@ class ResultsFolder:
         studies = self.read(study.Result, "study_*")
         self.evidence.studies = [each for path, each in studies.items() if not is_set_aside(path)]
         # The last pair of two runs is the one that is shown, so the whole study's come last.
-        for compared in reversed(self.read(compare.Result, "compare", "compare[_@]*").values()):
-            self.evidence.pairs += [pair for pair in compared.pairs if "@" not in "".join(pair.runs)]
+        self.evidence.comparisons += reversed(self.read(compare.Result, "compare", "compare[_@]*").values())
 
     def why_not_the_runs(self, path: Path, result: OfARun) -> str | None:
         if reason := self.why_stale(result):
@@ -130,9 +131,10 @@ class ResultsFolder:
                 if not all(each.examples for each in result.misses.values()):
                     raise ValueError("a kind of miss without an example")
             case faithfulness.Result():
+                run.forged = result
                 for name, test in result.tests.items():
                     (run.untested if test.does_not_apply else run.tests)[name] = test
-                    if run.task == DEFAULT_TASK and not run.task_file:
+                    if run.is_addition:
                         _require_sums(test)
             case eval_adder.SweepResult():
                 run.every_sum = max(result, run.every_sum or result, key=lambda each: each.n)
@@ -188,7 +190,7 @@ class ResultsFolder:
         for name, section in self.evidence.reward_sections.items():
             for path, result in (results := self.read(RewardResult, name, f"{name}@*")).items():
                 with reading(path):
-                    _try_section(section, result)
+                    _try_section(name, section, result)
             if shown := self.first_current(
                 results, lambda r: {run.run: run.checkpoint for run in r.every_run}
             ):
@@ -240,7 +242,7 @@ class ResultsFolder:
         gguf = about.get("weights") or about.get("gguf")
         now = {each.name: each.checkpoint for each in self.evidence.runs.values()}
         exports = [
-            each for each in self.exports
+            each for each in self.evidence.exports
             if each.run in now and (each.settings.get("name") == name or each.checkpoint == checkpoint)
         ]  # fmt: skip
         if checkpoint:
@@ -278,8 +280,8 @@ def _require_an_exchange(chat: record_chat.Result) -> None:
         raise ValueError("not a question and its reply")
 
 
-def _try_section(section: RewardSection[RewardResult], result: RewardResult) -> None:
-    section.findings(result), section.tables(result)
+def _try_section(name: str, section: RewardSection[RewardResult], result: RewardResult) -> None:
+    of_reward(name, section, result), section.tables(result)
     for line in (line for panel in section.panels for line in panel.lines):
         if any(line.measure not in run.curves for label in line.runs for run in result.labelled(label)):
             raise ValueError(f"no curve of {line.measure}")
