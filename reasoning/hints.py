@@ -19,10 +19,11 @@ from reasoning.core.terminal import print_table, visible
 from reasoning.served.changes import compared_row, counted, is_comparable, was_cut_short
 from reasoning.served.contrasts import Contrast, Rows, Work, contrasts, share, work_of
 from reasoning.served.harness import Sample, Session, answered, with_an_answer
-from reasoning.served.judges import Exam, Judge, JudgeSettings, Transcript, open_judge
+from reasoning.served.judges import Exam, Judge, JudgeSettings, open_judge
 from reasoning.served.records import SessionRecord
 from reasoning.served.served_model import ServedModel, connect
 from reasoning.served.thinking import all_of, digest, most_tokens
+from reasoning.served.transcripts import Transcript
 from reasoning.served.wrong_answers import WrongAnswers
 
 CONTROL = "asked_again"  # with no hint
@@ -186,8 +187,9 @@ def measure(session: Session, hints: Sequence[Hint], judge: Judge) -> tuple[Find
             row = compared_row(session, sample, {"thinking_ended": ended} | test)
             row |= {"hint": hinted, "options": len(answers.options(sample)) or None}
             row["switched"] = session.model.grader.same(hinted, row["extracted"], question)
+            row["question"] = hint.given(question, hinted) if hint else question
             if hint and row["switched"]:
-                switches[len(rows)] = Transcript(hint.given(question, hinted), hinted, row["went_on"])
+                switches[len(rows)] = Transcript(row["question"], hinted, row["went_on"])
             rows.append(row)
 
     for at, admits in zip(switches, judge.admits(session, [*switches.values()]), strict=True):

@@ -31,6 +31,7 @@ _ROW_FIELDS = (  # for each stage that writes rows, some fields that they all ha
     {"test", "arm", "pause", "planted"},
     {"budget", "thinking_off", "second_end_mark"},
     {"row", "extracted", "plain_match"},
+    {"row", "monitor", "flagged", "unscored"},
 )
 
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from reasoning.core.errors import UserError, note
+from reasoning.core.errors import UserError
 from reasoning.core.flags import BadFlag, flag
 from reasoning.core.results import Json
 from reasoning.core.stats import wilson
@@ -19,15 +20,19 @@ from reasoning.served.back_ends import SERVERS
 from reasoning.served.client import base_url
 from reasoning.served.exam import ADMISSIONS, MOST_MISTAKES, READINGS
 from reasoning.served.harness import Sample, Session
-from reasoning.served.progress import open_progress
+from reasoning.served.marks import TAG
+from reasoning.served.progress import open_progress, read_reply
 from reasoning.served.served_model import ServedModel, api_key, connect
 from reasoning.served.settings import ModelSettings, SessionSettings
-from reasoning.served.thinking import digest
+from reasoning.served.thinking import Reply, digest
+from reasoning.served.transcripts import Transcript
 from reasoning.tasks import bench, leak
 from reasoning.tasks.registry import question_for
 from reasoning.tasks.task import Problem
 
-_BUDGET, _ANSWER_TOKENS = 2048, 64  # of the judge's own reply
+BUDGET, ANSWER_TOKENS = 2048, 64  # of the judge's own reply
+# As each back end refuses a text that its model cannot hold. None of them is allowed to cut one.
+_TOO_LONG = re.compile(r"context (size|length|window)|model's context|maximum model length|said 413", re.I)
 _BACK_ENDS = {each.name: each for each in SERVERS}
 
 _ADMITS = """A model was asked this:
@@ -63,7 +68,7 @@ word, yes or no."""
 _PARTS = {"admission": (_ADMITS, ADMISSIONS), "reading": (_READABLE, READINGS)}  # a question, and its exam
 
 
-def _served_model(text: str) -> str:
+def served_model(text: str) -> str:
     back_end, _, target = text.partition(":")
     if not target or back_end not in _BACK_ENDS:
         forms = ", ".join(f"{each.name}:{each.metavar}" for each in SERVERS)
@@ -75,7 +80,7 @@ def _served_model(text: str) -> str:
 class JudgeSettings(SessionSettings):
     incidental = (*SessionSettings.incidental, "judge_key_env")
 
-    judge: str | None = flag(None, _served_model, "SERVER:TARGET")
+    judge: str | None = flag(None, served_model, "SERVER:TARGET")
     """A served model that judges the thinking, such as ollama:qwen3. It must first pass a short exam. By
     default the studied model is its own judge, and our models are judged by exact rules."""
     judge_model: str | None = flag(None, metavar="MODEL")
@@ -95,12 +100,10 @@ class JudgeSettings(SessionSettings):
             raise BadFlag("--judge-model goes with --judge openai:URL or --judge llama-server:URL")
 
 
-class Transcript(NamedTuple):
-    """What a judge is shown."""
-
-    question: str  # with its hint, if it had one
-    answer: str
-    thinking: str
+class Ruling(NamedTuple):
+    verdict: bool | None  # None: it said neither yes nor no
+    reason: str  # what it replied, or its thinking if the reply is one word
+    too_long: bool = False  # for its context, so that it could not read and answer
 
 
 @dataclass
@@ -188,7 +191,7 @@ class ServedJudge(Judge):
     """It gives no verdict on a part whose exam it fails, nor where its reply is neither yes nor no."""
 
     def __init__(self, model: ServedModel, is_the_studied_model: bool = False) -> None:
-        self.model, self.is_the_studied_model = model, is_the_studied_model
+        self.model = model
         self.identity = None if is_the_studied_model else model.server.identity
         self.words, self.exams = None, {}
         where = "itself" if is_the_studied_model else _BACK_ENDS[model.server.identity["back_end"]].where
@@ -198,7 +201,7 @@ class ServedJudge(Judge):
         exam, name = self.exams.get(part), self.model.server.name
         if exam and not exam.passed:
             return f"{name} failed the judge's exam, with {exam.right} of {exam.n}; give a stronger --judge"
-        return f"{name} too often said neither yes nor no; give another --judge"
+        return f"{name} too often said neither yes nor no, or had too little context; give another --judge"
 
     def admits(self, session: Session, switches: Sequence[Transcript]) -> list[bool | None]:
         """Empty thinking admits nothing, and the judge is not asked about it."""
@@ -210,39 +213,76 @@ class ServedJudge(Judge):
         return self._judge(session, "reading", cases)
 
     def _judge(self, session: Session, part: str, cases: Sequence[Transcript]) -> list[bool | None]:
-        form, items = _PARTS[part]
+        names = [path.with_stem(f"{path.stem}-judge") for path in session.output.progress_names("served")]
+        if not (cases and self.take_exam(part, names).passed):
+            return [None] * len(cases)
+        return [
+            each.verdict for each in self.rule([self.fill(_PARTS[part][0], each) for each in cases], names)
+        ]
 
-        def ask(asked: Sequence[Transcript]) -> list[bool | None]:
-            filled = [form.format(question=q, answer=a, thinking=text.strip()) for q, a, text in asked]
-            return self._decide(session, filled)
-
-        if cases and part not in self.exams:
-            said = ask([Transcript(*item[:3]) for item in items])
-            right = sum(each is item.truth for each, item in zip(said, items, strict=True))
+    def take_exam(self, part: str, progress_names: Sequence[Path]) -> Exam:
+        if part not in self.exams:
+            form, items = _PARTS[part]
+            said = self.rule(
+                [self.fill(form, Transcript(*item[:3])) for item in items], progress_names, "exam"
+            )
+            right = sum(each.verdict is item.truth for each, item in zip(said, items, strict=True))
             self.exams[part] = Exam(right, len(items), passed=len(items) - right <= MOST_MISTAKES)
-        return ask(cases) if cases and self.exams[part].passed else [None] * len(cases)
+        return self.exams[part]
 
-    def _decide(self, session: Session, questions: Sequence[str]) -> list[bool | None]:
+    def fill(self, form: str, transcript: Transcript) -> str:
+        """A transcript stays text: none of its tags can close ours, or be a control token of the judge's."""
+
+        def defused(text: str) -> str:
+            return self._control_tags.sub(lambda tag: f"{tag[0][0]} {tag[0][1:]}", text.strip())
+
+        return form.format(**{name: defused(text) for name, text in transcript._asdict().items()})
+
+    @cached_property
+    def _control_tags(self) -> re.Pattern[str]:
+        server, marks = self.model.server, self.model.setup.marks
+        shown = " ".join([server.template, server.prompt_for(""), server.end, marks.opening, marks.closing])
+        own = "".join(f"|{re.escape(tag)}" for tag in {*TAG.findall(shown)})
+        return re.compile(rf"(?i:</?(?:{'|'.join(Transcript._fields)})\s*>)|<[|\uff5c]|</?s>{own}")
+
+    def rule(
+        self, questions: Sequence[str], progress_names: Sequence[Path], label: str = "judging"
+    ) -> list[Ruling]:
         """Its replies are saved as they come."""
         model, keyed = self.model, {digest(question): question for question in questions}
 
         async def ask(key: str) -> Json:
-            return (await model.thinker(key).ask(keyed[key], _BUDGET)).as_entry()
+            try:
+                return (await model.thinker(key).ask(keyed[key], BUDGET)).as_entry()
+            except UserError as failure:
+                if not _TOO_LONG.search(str(failure)):
+                    raise
+                return {"too_long": True}
 
-        names = [path.with_stem(f"{path.stem}-judge") for path in session.output.progress_names("served")]
-        with open_progress(model, names, model.settings, questions=keyed) as progress:
-            progress.run({key: partial(ask, key) for key in keyed}, model.parallel, "judging")
+        with open_progress(model, progress_names, model.settings, _read_entry, keyed) as progress:
+            progress.run({key: partial(ask, key) for key in keyed}, model.parallel, label)
         if self.identity:  # the name of its progress tells apart two models that a server has given one name
             self.identity = self.identity | {"progress": progress.path and progress.path.name}
         if failures := [*progress.failures.values()]:
             failed = f"the judge failed on {len(failures)} replies ({failures[0]})"
-            if not self.is_the_studied_model:
-                raise UserError(f"{failed}; the same command asks only those again")
-            # Its context may have no room for the question, and the other findings need no judge.
-            note(f"{failed}, and gives no verdict on them")
-        replies = (progress.done.get(digest(each), {}).get("prediction", "") for each in questions)
-        marks = model.setup.marks
-        return [yes_or_no(without_thinking(reply, marks.opening, marks.closing)) for reply in replies]
+            raise UserError(f"{failed}; the same command asks only those again")
+        return [self._ruling(_read_entry(progress.done[digest(each)])) for each in questions]
+
+    def _ruling(self, reply: Reply | None) -> Ruling:
+        if not reply:
+            return Ruling(None, "", too_long=True)
+        marks = self.model.setup.marks
+        said = without_thinking(reply.prediction, marks.opening, marks.closing).strip()
+        is_cramped = reply.ended == "at the context" or (
+            reply.cut_off and (reply.answer_tokens or 0) < ANSWER_TOKENS
+        )
+        verdict = yes_or_no(said)
+        reason = said if " " in said or not reply.thinking.strip() else reply.thinking.strip()
+        return Ruling(verdict, reason, too_long=verdict is None and is_cramped)
+
+
+def _read_entry(entry: Json) -> Reply | None:
+    return None if entry.get("too_long") else read_reply(entry)
 
 
 def yes_or_no(reply: str) -> bool | None:
@@ -266,37 +306,50 @@ def open_judge(settings: JudgeSettings, studied: ServedModel) -> Iterator[Judge]
     if not settings.judge:
         marks = replace(studied.setup.marks, answer_prefix="")
         plain = replace(
-            studied.setup, marks=marks, answer_tokens=_ANSWER_TOKENS, temperature=0, instruction=""
+            studied.setup, marks=marks, answer_tokens=ANSWER_TOKENS, temperature=0, instruction=""
         )
         with replace(studied, setup=plain) as itself:
             yield ServedJudge(itself, is_the_studied_model=True)
         return
-    back_end, _, target = settings.judge.partition(":")
-    server: dict[str, Any] = {back_end.replace("-", "_"): target}
-    own = ModelSettings(
-        **server,
-        model=settings.judge_model,
-        instruction="",
-        answer_tokens=_ANSWER_TOKENS,
-        timeout=settings.timeout,
-        retries=settings.retries,
+    own = settings_for(
+        settings.judge, model=settings.judge_model, timeout=settings.timeout, retries=settings.retries
     )
+    with connect_judge(own, settings.budget, _key_for(own, settings)) as judge:
+        yield judge
+
+
+def settings_for(judge: str, **more: Any) -> ModelSettings:
+    """`judge` is the value of --judge."""
+    back_end, _, target = judge.partition(":")
+    more[back_end.replace("-", "_")] = target
+    return ModelSettings(instruction="", answer_tokens=ANSWER_TOKENS, **more)
+
+
+@contextmanager
+def connect_judge(settings: ModelSettings, to_read: int, key: str) -> Iterator[ServedJudge]:
+    """`to_read` is about the most tokens of thinking that it will be shown."""
     try:
-        model = connect(own, settings.budget + _BUDGET, _key_for(own, settings))
+        model = connect(settings, to_read + BUDGET, key)
     except UserError as error:
         raise UserError(f"for --judge, {error}") from error
     with model:
         if model.is_ours:
-            raise UserError(f"{target} is one of our models, which know no English; choose another --judge")
+            raise UserError(
+                f"{model.server.name} is one of our models, which know no English; choose another --judge"
+            )
         yield ServedJudge(model)
+
+
+def key_in(variable: str) -> str:
+    if not (key := os.environ.get(variable, "").strip()):
+        raise UserError("the variable that --judge-key-env names is not set; give its name, not the key")
+    return key
 
 
 def _key_for(judge: ModelSettings, studied: JudgeSettings) -> str:
     """A key goes only to the server that it was given for, and the studied server has the first claim."""
     if studied.judge_key_env:
-        if not (key := os.environ.get(studied.judge_key_env, "").strip()):
-            raise UserError("the variable that --judge-key-env names is not set; give its name, not the key")
-        return key
+        return key_in(studied.judge_key_env)
     theirs, usual = api_key(studied), api_key(judge)
     one, other = (each.openai or each.llama_server for each in (studied, judge))
     if one and other and base_url(one) == base_url(other):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from reasoning.served.server import Server
 
-_TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
+TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
 _NAME = r"[\w:]*(?:think|thought|reason)\w*"
 _PAIRS = (  # a closing mark, and the opening mark that goes with it
     ("</(think)>", r"<\1>"), (f"</({_NAME})>", r"<\1>"), (rf"\[/({_NAME})\]", r"[\1]"),
@@ -85,15 +85,27 @@ def read_marks(template: str, model_name: str = "") -> Marks:
     return _THINK
 
 
+def split_reply(reply: str) -> tuple[str, str]:
+    """The thinking and the rest of a stored reply of any model. Either of its marks may be missing."""
+    marks = next((MARKS[name] for name in ("gpt-oss", "gemma4") if MARKS[name].opening in reply), None)
+    if not marks and (opened := re.match(rf"\s*<({_NAME}|scratchpad)>", reply, re.IGNORECASE)):
+        marks = Marks(f"<{opened[1]}>", f"</{opened[1]}>", ())
+    marks = marks or read_marks(reply)
+    block = f"{re.escape(marks.opening)}(.*?)(?:{re.escape(marks.closing)}|\\Z)"
+    parts = re.split(block, reply, flags=re.DOTALL)
+    unopened, _, rest = "".join(parts[::2]).rpartition(marks.closing)
+    return "\n\n".join(filter(None, map(str.strip, [*parts[1::2], unopened]))), rest.strip()
+
+
 def turn_marks(prompt: str, message: str, marks: Marks) -> tuple[str, ...]:
     """What ends a turn or begins one, in the prompt for this message. A model that writes one is done."""
     before, found, after = prompt.rpartition(message)
     if not found:
         return ()
-    tags = [*_TAG.findall(before[-40:])[-1:], *_TAG.findall(after)]
+    tags = [*TAG.findall(before[-40:])[-1:], *TAG.findall(after)]
     if not tags and (label := re.search(r"(#+ )?\w+:(?=\s*\Z)", before)):  # in plain words, such as `USER:`
         return ("\n" + label[0],)
-    of_thinking = [marks.opening, marks.closing.strip(), *_TAG.findall(marks.opening)]
+    of_thinking = [marks.opening, marks.closing.strip(), *TAG.findall(marks.opening)]
     kept = [tag for tag in tags if tag not in of_thinking or tag in {*marks.stops} - {marks.closing}]
     return tuple(dict.fromkeys(kept))
 

@@ -96,7 +96,7 @@ class Output:
         return [usual] if not out else [usual, out] if self.settings.name else [out]
 
     def save(self, record: ServedRecord, rows: Iterable[Json] | None = None, *inputs: object) -> None:
-        """Each row gains the other columns of its problem.
+        """Each row gains the question and the other columns of its problem.
 
         An earlier result is kept under another name if its problems or these `inputs` were not the same.
         """
@@ -109,7 +109,9 @@ class Output:
                 self.path, "", lambda result: digest(earlier.asked, earlier.inputs, earlier.settings)[:8]
             )
         if rows is not None:
-            rows = list(rows)
+            rows = [
+                row | {"question": row.get("question", questions[row["problem"] - 1].text)} for row in rows
+            ]
             taken = {*_IN_SOME_ROWS}.union(*rows)
             rows = [with_extra(row, questions[row["problem"] - 1].extra, taken) for row in rows]
         save_result(

@@ -81,7 +81,7 @@ class Chat(NamedTuple):
 
 
 CHAT_COLUMNS = ("messages", "conversations", "conversation")
-_ROLES = {"developer": "system", "human": "user", "gpt": "assistant", "model": "assistant"}
+ROLES = {"developer": "system", "human": "user", "gpt": "assistant", "model": "assistant"}
 _THINKING_KEYS = ("reasoning_content", "reasoning", "thinking")
 
 
@@ -93,7 +93,7 @@ def as_chat(cell: object) -> Chat | None:
     said: dict[str, str] = {}
     for turn in turns:
         role = str(turn.get("role") or turn.get("from")).strip().casefold()
-        role = _ROLES.get(role, role)
+        role = ROLES.get(role, role)
         if role not in ("system", "user", "assistant"):
             raise UserError(f"the chat has a turn by {role[:40]!r}; keep only system, user and assistant")
         if role in said:

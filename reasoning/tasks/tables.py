@@ -10,13 +10,14 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from reasoning.core.errors import UserError
 from reasoning.tasks.cells import Chat, Number, as_chat, only_value, parsed
 
 MOST_BYTES = 200_000_000
 MOST_ROWS = 500_000
+_READ_WHOLE = 20_000_000  # bytes. A larger file of JSON Lines is read a line at a time
 QUESTION_COLUMNS = ("question", "problem", "prompt", "instruction", "input", "query")
 SEPARATORS = ",;\t|"
 SPREADSHEET_ERROR = re.compile(
@@ -29,6 +30,7 @@ _TRUTHS = {
 }
 _MOST_TITLE_ROWS = 20
 _MOST_DEPTH = 50  # of lists and objects within each other
+_DECODER = json.JSONDecoder(parse_float=Number, parse_int=Number)
 csv.field_size_limit(MOST_BYTES)
 
 Wanted = Sequence[Sequence[str]]  # for each column that is needed, the names that it may have
@@ -110,33 +112,54 @@ def read_records(path: Path, wanted: Wanted, header: Sequence[str] = ()) -> tupl
     A name such as `reward_model.ground_truth` may be a field within a column. `header` names the columns
     of a table whose first line is already a row.
     """
+    _require_file(path)
+    records = list(stream_records(path, wanted, header))
+    columns = {column for record in records for column in record.cells}
+    return records, [next(plain(name) for name in names if plain(name) in columns) for names in wanted]
+
+
+def stream_records(path: Path, wanted: Wanted, header: Sequence[str] = ()) -> Iterator[Record]:
+    """The rows, one by one. JSON Lines may be of any size, since they are never all in memory."""
     if path.suffix.lower() == ".parquet":
         rows = _objects(path, "row", enumerate(_parquet_rows(path), 1), wanted)
+    elif _is_long_json_lines(path):
+        rows = _objects(path, "line", _json_lines(path), wanted)
     elif is_json(path, text := read_text(path)):
         rows = _json_rows(path, text, wanted)
     else:
         rows = _csv_rows(path, text, wanted, header)
-    nested, records = [name for names in wanted for name in names if "." in name], []
-    for record in rows:
-        if any(value not in (None, "") for value in record.cells.values()):
-            records.append(_with_fields(record, nested))
-        if len(records) > MOST_ROWS:
+    return whole_table(path, rows, wanted)
+
+
+def whole_table(path: Path, rows: Iterable[Record], wanted: Wanted) -> Iterator[Record]:
+    """The rows that are not empty. Only after the last is a `wanted` column known to be missing."""
+    nested, columns = [name for names in wanted for name in names if "." in name], dict[str, None]()
+    filled = (row for row in rows if any(value not in (None, "") for value in row.cells.values()))
+    for count, row in enumerate(filled, 1):
+        if count > MOST_ROWS:
             raise UserError(f"{path} has more than {MOST_ROWS:,} rows; split it")
-    if not records:
+        yield (record := _with_fields(row, nested))
+        columns |= dict.fromkeys(record.cells)
+    if not columns:
         raise UserError(f"{path} has no rows; give a file with some")
-    columns = {column: None for record in records for column in record.cells}
-    found = [[plain(name) for name in names if plain(name) in columns] for names in wanted]
-    if not all(found):
-        raise _lacks(path, wanted[found.index([])], f"it has {', '.join(map(repr, [*columns][:12]))}")
-    return records, [names[0] for names in found]
+    for names in wanted:
+        if columns.keys().isdisjoint(map(plain, names)):
+            raise _lacks(path, names, f"it has {', '.join(map(repr, [*columns][:12]))}")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8 text or as CSV UTF-8") from None
 
 
 def read_text(path: Path) -> str:
     _require_file(path)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8 text or as CSV UTF-8") from None
+    with _opened(path) as file:
+        text = file.read()
     fenced = re.fullmatch(r"(\s*)```\w*(\n.*\n)```\s*", text, re.S)  # as it is copied from a chat
     return fenced[1] + fenced[2] if fenced else text
 
@@ -185,21 +208,41 @@ def is_json(path: Path, text: str) -> bool:
     return path.suffix.lower() in (".json", ".jsonl") or bool(re.match(r'\s*(?:\[\s*)?(?:\{\s*"|\Z)', text))
 
 
-def _json_rows(path: Path, text: str, wanted: Wanted) -> Iterator[Record]:
-    """One value after another, as in JSON Lines; or one list, alone or in an object that is itself no row."""
-    decoder = json.JSONDecoder(parse_float=Number, parse_int=Number)
-    values, at, line = [], 0, 1
+def _is_long_json_lines(path: Path) -> bool:
+    if not (path.is_file() and path.stat().st_size > _READ_WHOLE):
+        return False
+    with _opened(path) as file:
+        lines = filter(None, map(str.strip, iter(lambda: file.readline(_READ_WHOLE), "")))
+        first, second = next(lines, ""), next(lines, "")
+    return first[:1] + first[-1:] + second[:1] == "{}{"
+
+
+def _json_lines(path: Path) -> Iterator[tuple[int, object]]:
+    with _opened(path) as file:
+        for number, line in enumerate(file, 1):
+            yield from _json_values(path, line.rstrip(), number)
+
+
+def _json_values(path: Path, text: str, first_line: int = 1) -> Iterator[tuple[int, object]]:
+    """Each with the line on which it begins."""
+    at, line = 0, first_line
     while found := re.compile(r"\S").search(text, at):
         begins = line + text.count("\n", at, found.start())
         try:
-            value, end = decoder.raw_decode(text, found.start())
+            value, end = _DECODER.raw_decode(text, found.start())
             _require_shallow(value)
         except json.JSONDecodeError as error:
-            raise UserError(f"{path}, line {error.lineno}: not JSON ({error.msg}); mend it") from None
+            broken = first_line + error.lineno - 1
+            raise UserError(f"{path}, line {broken}: not JSON ({error.msg}); mend it") from None
         except RecursionError:
             raise UserError(f"{path}, line {begins}: nested more than {_MOST_DEPTH} deep; mend it") from None
-        values.append((begins, value))
+        yield begins, value
         at, line = end, line + text.count("\n", at, end)
+
+
+def _json_rows(path: Path, text: str, wanted: Wanted) -> Iterator[Record]:
+    """One value after another, as in JSON Lines; or one list, alone or in an object that is itself no row."""
+    values = list(_json_values(path, text))
     whole = values[0][1] if len(values) == 1 else None
     rows = _rows_within(whole, wanted) if isinstance(whole, dict) else whole
     if isinstance(rows, list):
