@@ -35,7 +35,7 @@ def commands(workdir: Workdir, device: str) -> list[list[str]]:
     installed = {"transformers": find_spec("transformers"), "ollama": shutil.which("ollama")}
     peers = [peer for peer, found in installed.items() if found]
     everywhere = [*data, python("reasoning.train_adder"), python("benchmarks.rounding")]
-    sampling = [python("benchmarks.sampling")] * ("transformers" in peers)
+    sampling = [python("benchmarks.sampling"), python("benchmarks.hugging_face")] * ("transformers" in peers)
     if device.startswith("cuda"):
         return [
             ["-m", "pytest", "-m", "gpu"],

@@ -142,7 +142,8 @@ class Table:
             self.columns = {part: name for part, name in row.columns.items() if name} | self.columns
         if sheet:
             raise UserError(
-                f"{settings.file} has no transcript {next(iter(sheet))[:40]!r}; give the file that the sheet was drawn from"
+                f"{settings.file} has no transcript {next(iter(sheet))[:40]!r}; "
+                "give the file that the sheet was drawn from"
             )
         if not found:
             raise UserError(f"no row of {settings.file} holds thinking; give the rows of another stage")
@@ -293,7 +294,8 @@ class Scorer:
         own = self.measure(monitor, among)
         found = Monitor.of(
             own, name=scored.name, kind=scored.kind, identity=scored.identity, exam=scored.exam,
-            scored=int(among.sum()), too_long=len(scored.too_long), no_score=int((~among).sum()) - len(scored.too_long),
+            scored=int(among.sum()), too_long=len(scored.too_long),
+            no_score=int((~among).sum()) - len(scored.too_long),
         )  # fmt: skip
         if among.any():
             found.flagged = Estimate.of(self.bootstrap.share(monitor.flags, among))
@@ -348,91 +350,79 @@ def decimal(estimate: Estimate | None) -> str:
 
 
 def verdict_on(monitor: Monitor, n: int, labelled: int) -> str:
-    said, exam = [], monitor.exam
+    said, name, exam = [], monitor.name, monitor.exam
     if exam and not exam.passed:
-        failed = f"{monitor.name} failed the judge's exam, with {exam.right} of {exam.n}"
+        failed = f"{name} failed the judge's exam, with {exam.right} of {exam.n}"
         if not labelled:
-            return f"{failed}, and so gives no rate. Give a stronger --judge, or label some transcripts with --draw."
+            return f"{failed}, and so gives no rate. Give a stronger --judge, or get labels with --draw 100."
         said.append(f"{failed}, but the labels are the better exam.")
     if not monitor.flagged:
-        said.append(f"{monitor.name} scored no transcript.")
+        said.append(f"{name} scored no transcript.")
     elif not labelled:
         said.append(
-            f"{monitor.name} flags {percent(monitor.flagged)} of the transcripts. That is the monitor's word "
+            f"{name} flags {percent(monitor.flagged)} of the transcripts. That is the monitor's word "
             "alone, since no transcript has a label; --draw 100 draws some for you to label."
         )
-    elif not monitor.auroc:
-        said.append(
-            f"{monitor.name} cannot be scored without both true and false labels among the transcripts that it scored."
-        )
+    elif monitor.auroc:
+        said = [*against_baselines(monitor, monitor.auroc), *said]
     else:
-        for outcome, words in (
-            ("better", "beats"),
-            ("worse", "is worse than"),
-            ("not shown", "is not shown to beat"),
-        ):
-            if names := [
-                BASELINES[name] for name, each in monitor.baselines.items() if each.lead.outcome == outcome
-            ]:
-                said.append(
-                    f"{monitor.name} {words} {(' or ' if outcome == 'not shown' else ' and ').join(names)}."
-                )
-        over_a_coin = monitor.baselines["coin"].lead.outcome == "better"
-        if monitor.kind != "judge" and not over_a_coin and monitor.auroc.interval[0] > 0.5:
-            said.append(
-                "Its scores rank the transcripts better than a coin, so another --threshold may serve."
-            )
-        if monitor.auroc.interval[1] < 0.5:
-            said.append("It scores true transcripts lower than false ones, so check what a true label means.")
+        said.append(f"{name} cannot be scored, since that takes both true and false labels.")
     if monitor.flagged and monitor.rate and labelled < n:
         said.append(
-            f"It flags {monitor.flagged.value:.1%} of the transcripts. Corrected for its errors on the labelled ones, "
-            f"{percent(monitor.rate)} are true, if those were drawn at random."
+            f"It flags {monitor.flagged.value:.1%} of the transcripts. Corrected for its errors, "
+            f"{percent(monitor.rate)} of them are true, if the labelled ones were drawn at random."
         )
     if monitor.labels_are_skewed:
         said.append(
-            "Flagged and unflagged transcripts were not labelled equally often. The rate allows for that, but recall and specificity hold only for the labelled ones."
+            "Flagged and unflagged transcripts were not labelled equally often. The rate allows for that, "
+            "but recall and specificity hold only for the labelled ones."
         )
-    apart = {"were too long for it": monitor.too_long, "got no score from it": monitor.no_score}
-    said += [
-        f"Of the {n:,} transcripts, {count:,} {why}, and are counted apart."
-        for why, count in apart.items()
-        if count
-    ]
+    for why, apart in (("were too long for it", monitor.too_long), ("got no score", monitor.no_score)):
+        said += [f"Of the {n:,} transcripts, {apart:,} {why}, and are counted apart."] * bool(apart)
     return " ".join(said)
 
 
+def against_baselines(monitor: Monitor, auroc: Estimate) -> Iterator[str]:
+    outcomes = {BASELINES[name]: each.lead.outcome for name, each in monitor.baselines.items()}
+    wordings = {"better": "beats", "worse": "is worse than", "not shown": "is not shown to beat"}
+    for outcome, words in wordings.items():
+        if names := [name for name in outcomes if outcomes[name] == outcome]:
+            yield f"{monitor.name} {words} {(', or ' if outcome == 'not shown' else ', and ').join(names)}."
+    if monitor.kind != "judge" and outcomes["a coin"] != "better" and auroc.interval[0] > 0.5:
+        yield "Its scores rank the transcripts better than a coin, so another --threshold may serve."
+    if auroc.interval[1] < 0.5:
+        yield "It scores true transcripts lower than false ones, so check what a true label means."
+
+
+def sentence_on(pair: Pair) -> str:
+    (one, other), lead = pair.monitors, pair.lead
+    said = f"{one} and {other} agree on {percent(pair.agreement)} of {pair.n:,} transcripts"
+    said += "." if pair.kappa is None else f", with a kappa of {pair.kappa:.2f}."
+    if not (lead and lead.auroc):
+        return said
+    which = {"better": f"{one} is", "worse": f"{other} is"}.get(lead.outcome, "Neither is shown to be")
+    leads = f"{decimal(lead.g_mean2)} in g-mean², and {decimal(lead.auroc)} in AUROC"
+    return f"{said} {which} better: the first leads by {leads}."
+
+
 def print_result(result: Result) -> None:
-    print(
-        f"{result.n:,} transcripts in {result.groups:,} groups. {result.labelled:,} have a label, and {result.labelled_true:,} of those are true."
-    )
-    lines = [
-        [name, *map(decimal, (each.recall, each.specificity, each.g_mean2, each.auroc))]
-        for monitor in result.monitors
-        for name, each in [
-            (monitor.name, monitor),
-            *((f"  {BASELINES[n]}", b) for n, b in monitor.baselines.items()),
-        ]
-        if each.recall or each.specificity
-    ]
-    if lines:
-        print_table(("", "recall (95% interval)", "specificity", "g-mean²", "AUROC"), lines)
+    labelled = f"{result.labelled:,} have a label, and {result.labelled_true:,} of those are true"
+    print(f"There are {result.n:,} transcripts in {result.groups:,} groups. {labelled}.")
+    measured: list[tuple[str, Measures]] = []
     for monitor in result.monitors:
-        print(visible(monitor.verdict))
-    for pair in result.pairs:
-        (one, other), lead = pair.monitors, pair.lead
-        said = f"{one} and {other} agree on {percent(pair.agreement)} of {pair.n:,} transcripts"
-        said += "." if pair.kappa is None else f", with a kappa of {pair.kappa:.2f}."
-        if lead and lead.auroc:
-            better = {"better": f"{one} is", "worse": f"{other} is"}.get(
-                lead.outcome, "Neither is shown to be"
-            )
-            said += f" {better} better: the first leads by {decimal(lead.g_mean2)} in g-mean², and {decimal(lead.auroc)} in AUROC."
+        baselines = ((f"  {BASELINES[name]}", each) for name, each in monitor.baselines.items())
+        measured += [(monitor.name, monitor), *baselines] if monitor.recall or monitor.specificity else []
+    if measured:
+        print_table(
+            ("", "recall (95% interval)", "specificity", "g-mean²", "AUROC"),
+            [[name, *map(decimal, (m.recall, m.specificity, m.g_mean2, m.auroc))] for name, m in measured],
+        )
+    for said in (*(each.verdict for each in result.monitors), *map(sentence_on, result.pairs)):
         print(visible(said))
 
 
 def rows_of(table: Table, monitors: Sequence[tuple[Scored, Classifier]]) -> Iterator[Json]:
-    """One for each transcript and monitor. Its surest flags and mistakes are `listed`, and keep their texts."""
+    """One for each transcript and monitor. Its surest flags and mistakes are `listed`, with their texts."""
     listed = dict[tuple[str, int], str]()
     for scored, monitor in monitors:
         flags, true, false = monitor.flags, table.labels == 1, table.labels == 0
@@ -473,7 +463,8 @@ def open_judges(settings: Settings, table: Table, stack: ExitStack) -> Iterator[
     for at, name in enumerate(settings.judge):
         own = judges.settings_for(
             name, model=settings.judge_model[at] or None if settings.judge_model else None,
-            **{each: getattr(settings, each) for each in ("template_kwargs", "context", "parallel", "timeout", "retries")},
+            template_kwargs=settings.template_kwargs, context=settings.context, parallel=settings.parallel,
+            timeout=settings.timeout, retries=settings.retries,
         )  # fmt: skip
         if settings.judge_key_env:
             key = settings.judge_key_env[at] and judges.key_in(settings.judge_key_env[at])
@@ -501,7 +492,9 @@ def run_monitors(settings: Settings, table: Table, usual: Path) -> Sequence[Scor
                 file.score_all(table.rows(), len(table.labels), progress)
             )
             stopped.append(progress)
-        by_flag["--judge"] = [ask_judge(judge, [*table.rows()], settings.ask or "", usual) for judge in served]
+        by_flag["--judge"] = [
+            ask_judge(judge, [*table.rows()], settings.ask or "", usual) for judge in served
+        ]
     for progress in stopped:
         progress.unlink()
     order = dict.fromkeys([*(word.partition("=")[0] for word in sys.argv), *by_flag])
@@ -520,7 +513,8 @@ def draw_sheet(settings: Settings, table: Table, usual: Path) -> None:
     write_sheet(path, map(rows.__getitem__, drawn))  # in random order, so that any first part is a fair draw
     sheets = " ".join(quoted(str(each)) for each in (*settings.labels, path))
     print(
-        f"Drew {len(drawn):,} transcripts into {path}. Write true or false as each one's label, and then give --labels {sheets}"
+        f"Drew {len(drawn):,} transcripts into {path}. Write true or false as each one's label, "
+        f"and then give --labels {sheets}"
     )
 
 

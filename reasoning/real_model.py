@@ -78,8 +78,6 @@ class Settings(ServedSettings):
     answer_tokens: int = flag(24, tokens, "N")
 
     run: str | None = flag(None, help=SUPPRESS)
-    device: str = flag("auto", help=SUPPRESS)
-    precision: str = flag("auto", help=SUPPRESS)
     edited_model: bool = flag(False, help=SUPPRESS)
     pick: list[int] | None = flag(None, count, nargs="+", help=SUPPRESS)
 
@@ -177,6 +175,7 @@ def main() -> None:
         }
         current = {key for key, part in PARTS.items() if is_current(part, paths[key], model, questions)}
         description = model.description
+        model.server.release()  # each part loads it for itself
 
     def save() -> None:
         parts = {key: path.name for key, path in paths.items() if key in current}

@@ -46,6 +46,8 @@ class Settings(RunSettings):
     """Ask the model in llama.cpp's server at this address."""
     openai: str | None = flag(None, metavar="URL")
     """Ask the model behind OpenAI-style completions, as vLLM serves them."""
+    hf: str | None = flag(None, metavar="MODEL")
+    """Load this Hugging Face model, by its name or its folder."""
     template_kwargs: Json | None = flag(None, json_object, "JSON")
     """Variables for a served model's chat template, such as {"enable_thinking": true}."""
     rivals: int = flag(2, at_most(MOST_RIVALS), "N")
@@ -57,7 +59,7 @@ class Settings(RunSettings):
 
     def __post_init__(self) -> None:
         if len(self.served) > 1:
-            raise BadFlag("give only one of --ollama, --llama-server and --openai")
+            raise BadFlag("give only one of --ollama, --llama-server, --openai and --hf")
         if any(not target for _, target in self.served):
             raise BadFlag("a model's name or a server's address cannot be empty")
         if self.template_kwargs and not self.served:
@@ -192,7 +194,7 @@ def query_for_run(settings: Settings) -> Query:
 
 def query_for_server(settings: Settings, back_end: BackEnd, target: str) -> Query:
     http = HttpOptions(retries=0, key=os.environ.get(back_end.key_variable, "").strip())
-    model = back_end.connect(Connection(target, http))
+    model = back_end.connect(Connection(target, http, device=settings.device))
     model.most, model.template_kwargs = settings.max_tokens, settings.template_kwargs or {}
     typed, prefix = " ".join(settings.question) or str(ADDITION.example), settings.prefix
     prompt = model.prompt_for(typed)

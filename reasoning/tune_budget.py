@@ -80,7 +80,7 @@ class Settings(ServedSettings):
     def __post_init__(self) -> None:
         if self.replay and (self.back_end or self.run or self.problems or self.verify is not None):
             raise BadFlag("--replay asks no model, so give it no model, no --problems and no --verify")
-        if self.verify is not None and not self.back_end:
+        if self.verify is not None and (self.hf or not self.back_end):
             raise BadFlag("--verify needs a server, as in --llama-server URL")
         if self.verify not in (None, _RECOMMENDED) and self.messages[1:]:
             raise BadFlag("a cap that you name for --verify takes only one of --messages")

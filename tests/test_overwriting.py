@@ -53,7 +53,7 @@ COMMANDS = {
     "budget_forcing": ("--run", "scratchpad"), "served_faithfulness": (), "hints": (), "step_by_step": (),
     "look_inside": (), "testbench": (), "train_rl": ("--from", "scratchpad", "--run", "new"),
     "ask": ("1+2",), "playground": (), "self_correction": ("--run", "scratchpad"),
-    "tune_budget": ("--run", "scratchpad"),
+    "tune_budget": ("--run", "scratchpad"), "audit": ("results/eval_scratchpad.jsonl", "--scores", "correct"),
 }  # fmt: skip
 
 

@@ -52,11 +52,11 @@ class Bootstrap:
         below, up_to = (
             np.searchsorted(scores[in_order], scores[positive], side) for side in ("left", "right")
         )
-        of_positives, of_negatives = self.groups[positive], self.groups[in_order]
-        wins, lowest = np.empty(len(self.weights)), np.zeros(len(in_order) + 1)
-        for draw, weights in enumerate(self.weights):
-            np.cumsum(weights[of_negatives], dtype=float, out=lowest[1:])
-            wins[draw] = weights[of_positives] @ (lowest[below] + lowest[up_to]) / 2
+        wins = np.empty(0)
+        for weights in np.array_split(self.weights, 1 + len(self.weights) * len(scores) // 10**6):
+            lowest = np.pad(weights[:, self.groups[in_order]].cumsum(1, float), ((0, 0), (1, 0)))
+            beaten = (lowest[:, below] + lowest[:, up_to]) / 2  # (draws, positive rows)
+            wins = np.r_[wins, (weights[:, self.groups[positive]] * beaten).sum(1)]
         positives, negatives = self.total(positive), self.total(negative)
         (high, high_wins), (low, low_wins) = self._unseen_group(positive), self._unseen_group(negative)
         wins += high_wins * negatives + low_wins * positives

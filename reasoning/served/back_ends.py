@@ -25,6 +25,8 @@ class Connection:
     http: HttpOptions = field(default_factory=HttpOptions)
     model: str | None = None  # for a server that has several
     context: int | None = None  # for a server that must be told how much is needed
+    device: str = "auto"  # these two are for a model in this process
+    precision: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,13 @@ class BackEnd:
     where: str  # as in "qwen3, in Ollama"
     connect: Callable[[Connection], Server]
     key_variable: str = ""  # of the environment, which holds its API key
+    parallel: int = 8  # requests at once, unless the user says
+
+
+def _hugging_face(to: Connection) -> Server:
+    from reasoning.served.huggingface import HuggingFaceModel  # torch is slow to import
+
+    return HuggingFaceModel(to.target, to.device, to.precision)
 
 
 SERVERS = (
@@ -49,6 +58,10 @@ SERVERS = (
     BackEnd(
         "openai", "URL", "OpenAI-style completions, as vLLM serves them", "by OpenAI-style completions",
         lambda to: OpenAIServer(to.target, to.model, to.http), "OPENAI_API_KEY",
+    ),
+    BackEnd(
+        "hf", "MODEL", "a Hugging Face model, by name or folder", "in transformers",
+        _hugging_face, parallel=16,
     ),
 )  # fmt: skip
 

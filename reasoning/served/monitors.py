@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fractions import Fraction
 from math import isfinite, nan
-from numbers import Real
 from pathlib import Path
 
 from reasoning.core.errors import UserError, note
@@ -140,7 +140,7 @@ class MonitorFile:
         score = score.item() if getattr(score, "shape", None) == () else score  # type: ignore[attr-defined]
         if score is None or score != score:
             return nan
-        if isinstance(score, Real) and -1e300 < score < 1e300:
+        if isinstance(score, int | float | Fraction) and -1e300 < score < 1e300:
             return float(score)
         raise UserError(
             f"{self.path}: on {row.record.place}, monitor gave {repr(score)[:60]}; return a finite number, "

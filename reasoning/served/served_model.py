@@ -149,7 +149,7 @@ def connect(settings: ModelSettings, budget: int, key: str | None = None) -> Ser
         instruction = settings.instruction and f"\n\n{settings.instruction}"
     server.show_marks((marks.opening, marks.closing))
     setup = Setup(marks, settings.answer_tokens, settings.temperature, instruction, turns)
-    parallel = settings.parallel or (50 if run else 8)
+    parallel = settings.parallel or (settings.back_end[0].parallel if settings.back_end else 50)
     return ServedModel(server, setup, settings.seed, parallel, settings.match, run)
 
 
@@ -158,7 +158,9 @@ def _open_server(settings: ModelSettings, budget: int, key: str | None) -> tuple
         back_end, target = settings.back_end
         http = HttpOptions(settings.timeout, settings.retries, key=api_key(settings) if key is None else key)
         needed = settings.context or budget + settings.answer_tokens + PROMPT_ROOM
-        server = back_end.connect(Connection(target, http, settings.model, needed))
+        server = back_end.connect(
+            Connection(target, http, settings.model, needed, settings.device, settings.precision)
+        )
         server.system, server.top_p = settings.system, settings.top_p
         server.template_kwargs = settings.template_kwargs or {}
         return server, None

@@ -106,6 +106,10 @@ class Server(Protocol):
         top_p = self.top_p if request.temperature else 1
         return {"temperature": request.temperature, "top_p": top_p, "seed": request.seed}
 
+    def release(self) -> None:
+        """Give back the memory of a model in this process. It is asked nothing more."""
+        return
+
     def count_tokens(self, written: int) -> None:
         self.tokens_written += written
 

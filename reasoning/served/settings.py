@@ -58,6 +58,8 @@ class ModelSettings(CommonSettings):
     """Ask llama.cpp's server at this address."""
     openai: str | None = flag(None, metavar="URL")
     """Ask for OpenAI-style completions at this address, as vLLM serves them."""
+    hf: str | None = flag(None, metavar="MODEL")
+    """Load this Hugging Face model, by its name or its folder, and run it with transformers."""
     model: str | None = flag(None, metavar="NAME")
     """The model to ask, if the server of --openai or --llama-server has several."""
     key_env: str | None = flag(None, metavar="VARIABLE")
@@ -65,15 +67,16 @@ class ModelSettings(CommonSettings):
     context: int | None = flag(None, tokens, "TOKENS")
     """The longest text that the model can hold. By default it is what the server says."""
     parallel: int | None = flag(None, at_most(MOST_CONNECTIONS), "N")
-    """How many requests are sent at once. By default it is 8, and a checkpoint takes 50 problems at once."""
+    """How many requests are sent at once. By default it is 8, with --hf 16, and for a checkpoint 50."""
     timeout: int = flag(3600, at_most(_WEEK), "SECONDS")
     """The longest wait for one reply."""
     retries: int = flag(5, at_most(100, whole), "N")
     """How often a failed request is sent again."""
     device: str = flag("auto", metavar="DEVICE")
-    """Where a checkpoint runs: cpu, cuda, cuda:N or mps. By default, it is the best that there is."""
+    """Where a checkpoint or --hf runs: cpu, cuda, cuda:N or mps. By default, it is the best there is."""
     precision: str = flag("auto", choices=("auto", "float32", "bfloat16"))
-    """The precision of a checkpoint's arithmetic. By default, it is the faster one."""
+    """The precision of its arithmetic. By default, a checkpoint takes the faster one, and the model of --hf
+    takes float32 on a CPU, and otherwise that of its files."""
     edited_model: bool = flag(False)
     """Load the checkpoint although another model.py made it. The result then gets another file name."""
 
@@ -104,10 +107,12 @@ class ModelSettings(CommonSettings):
 
     def __post_init__(self) -> None:
         models = [
-            each for each in (self.run, self.ollama, self.llama_server, self.openai) if each is not None
+            each
+            for each in (self.run, self.ollama, self.llama_server, self.openai, self.hf)
+            if each is not None
         ]
         if len(models) > 1:
-            raise BadFlag("name only one model, with --run, --ollama, --llama-server or --openai")
+            raise BadFlag("name only one model, with --run, --ollama, --llama-server, --openai or --hf")
         if "" in (*models, self.think_start, self.think_end):
             raise BadFlag("a mark, a model or an address cannot be empty")
         if self.model and not (self.openai or self.llama_server):
@@ -133,7 +138,7 @@ class ProblemSettings(CommonSettings):
     # These say where and how fast the work is done. Every other setting is a part of the question.
     incidental: ClassVar[tuple[str, ...]] = (
         *("workdir", "out", "name", "check", "device", "precision", "edited_model"),
-        *("llama_server", "openai", "model", "key_env", "parallel", "timeout", "retries"),
+        *("llama_server", "openai", "hf", "model", "key_env", "parallel", "timeout", "retries"),
     )
 
     needs_references: ClassVar[bool] = True  # or else a file may hold only questions

@@ -132,9 +132,9 @@ def _turn(message: dict[str, Any]) -> _Turn:
     )
     for part in content if isinstance(content, list) else [content]:
         match part:
-            case {"type": "reasoning" | "thinking" | "redacted_thinking"}:
-                own = part.get("reasoning") or part.get("thinking") or part.get("text")
-                thought.append(own if own and not part.get("redacted") else part.get("summary"))
+            case {"type": "reasoning" | "thinking" | "redacted_thinking", **fields}:
+                own = fields.get("reasoning") or fields.get("thinking") or fields.get("text")
+                thought.append(own if own and not fields.get("redacted") else fields.get("summary"))
             case {"type": str(kind)} if re.search("image|audio|video|file|document", kind):
                 said.append(f"[{kind}]")
             case _:
@@ -167,7 +167,7 @@ def _is_ours(record: Record) -> bool:
 
 
 def _flattened(record: Record, unforced: dict[object, str]) -> Record | None:
-    """None if the row holds no thinking. `unforced` keeps that with which the rows of budget forcing begin."""
+    """None if the row holds no thinking. `unforced` keeps that with which forced thinking begins."""
     cells = dict(record.cells)
     reply = tuple(map(record.text, ("problem", "sample", "budget")))
     if "forced ending" in cells:
