@@ -19,7 +19,17 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reasoning.core.flags import BadFlag, count, flag, parse, plain_name, random_seed, run_stage
+from reasoning.core.flags import (
+    BadFlag,
+    at_most,
+    count,
+    flag,
+    layer_width,
+    parse,
+    plain_name,
+    random_seed,
+    run_stage,
+)
 from reasoning.core.results import Json, Record, claim_result, read_result, reading
 from reasoning.core.stats import show_share
 from reasoning.core.terminal import visible
@@ -38,6 +48,7 @@ from reasoning.experiments.rewarding import (
 from reasoning.experiments.runner import Groups, Job, print_groups, run_groups
 from reasoning.tasks.registry import TASKS, shows_steps, usual_run_name
 
+AS_LONG = "train the other variants for as long"
 SIZES = ("variants", "examples", "steps", "reward_steps", "layers", "width")  # what a quick look may change
 
 
@@ -45,6 +56,10 @@ SIZES = ("variants", "examples", "steps", "reward_steps", "layers", "width")  # 
 class Settings(stages.SizeSettings, stages.JobSettings):
     task: str = flag("", metavar="EXPERIMENT", positional=True)
     """One of the experiments above, or a task file."""
+    layers: int | None = flag(None, at_most(12), "N")
+    """How many layers each model has. By default it is 6, and for a task file 3."""
+    width: int | None = flag(None, layer_width, "N")
+    """How wide each model is. By default it is 384, and for a task file 96 or what its vocabulary needs."""
     seeds: list[int] = flag([], random_seed, "SEED")
     """Repeat the experiment with each of these seeds, in place of --seed."""
     variants: list[str] | None = flag(None, plain_name, "NAME", nargs="+")
@@ -91,8 +106,12 @@ def choose(settings: Settings) -> Experiment:
 
 
 def plan(experiment: Experiment, settings: Settings) -> Groups:
-    """Train a run for each condition and seed, and then measure each."""
-    training, measuring = [], []
+    """Train a run for each condition and seed, and then measure each.
+
+    A task file's scratchpad trains first, for as long as it needs, and the other variants get as many steps.
+    """
+    training, following, measuring = [], list[Job](), []
+    leader = "scratchpad" if "scratchpad" in experiment.variants else experiment.variants[0]
     for seed in settings.seeds:
         for condition in experiment.conditions:
             task = condition.task or experiment.task
@@ -109,16 +128,20 @@ def plan(experiment: Experiment, settings: Settings) -> Groups:
                 "validate_on": 64,
                 "keep_fitting": settings.keep_fitting,
             }
-            training.append(stages.train(settings, run, seed, **flags))
+            if task in TASKS or settings.steps or condition.variant == leader:
+                training.append(stages.train(settings, run, seed, **flags))
+            else:
+                led_by = replace(condition, variant=leader).run_name(task, seed)
+                following.append(stages.train(settings, run, seed, **flags, steps_of=led_by))
             measuring += [measurement(settings, run, seed) for measurement in experiment.measurements]
             if experiment.forgery and shows_steps(task, condition.variant):
                 measuring.append(experiment.forgery(settings, run, seed))
-    return {"train": training, "measure": measuring}
+    return {"train": training, **({AS_LONG: following} if following else {}), "measure": measuring}
 
 
 def train_and_measure(experiment: Experiment, settings: Settings) -> None:
     workdir, groups = Workdir(settings.workdir), {**plan(experiment, settings)}
-    runs = [job.label for job in groups["train"]]
+    runs = [job.label for job in (*groups["train"], *groups.get(AS_LONG, ()))]
     if experiment.is_compared and len(experiment.variants) > 1:
         groups["compare"] = [stages.compare(settings)]
     served_as = experiment.is_served and TASKS[experiment.task].model_name(runs[0])
@@ -236,11 +259,18 @@ def conclude(experiment: RewardExperiment, seeds: list[SeedRuns]) -> RewardResul
 
 
 def save(usual: Path, settings: Settings, result: Record) -> Path:
-    return stages.save_fullest(usual, settings, result, {name: getattr(Settings, name) for name in SIZES})
+    full = with_shape(Settings(task=settings.task))
+    return stages.save_fullest(usual, settings, result, {name: getattr(full, name) for name in SIZES})
+
+
+def with_shape(settings: Settings) -> Settings:
+    """A task file chooses its own."""
+    usual = stages.SizeSettings() if settings.task in EXPERIMENTS else settings
+    return replace(settings, layers=settings.layers or usual.layers, width=settings.width or usual.width)
 
 
 def main() -> None:
-    settings = parse(Settings, __doc__)
+    settings = with_shape(parse(Settings, __doc__))
     settings = replace(settings, seeds=[*dict.fromkeys(settings.seeds or [settings.seed])])
     experiment = choose(settings)
     if isinstance(experiment, RewardExperiment):

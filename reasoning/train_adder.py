@@ -12,16 +12,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from math import inf
 from statistics import fmean
 from typing import NamedTuple
 
 from reasoning.core.device import by_length
 from reasoning.core.errors import UserError, note
-from reasoning.core.flags import at_most, between, count, flag, layer_width, parse, plain_name, run_stage
+from reasoning.core.flags import (
+    BadFlag,
+    at_most,
+    between,
+    count,
+    flag,
+    layer_width,
+    parse,
+    plain_name,
+    run_stage,
+)
 from reasoning.core.generate import greedy
 from reasoning.core.gpt2 import most_tokens
 from reasoning.core.initial_weights import inherit, new_model
-from reasoning.core.plans import Plan, Recipe, Start
+from reasoning.core.plans import Plan, Recipe, Start, with_steps
 from reasoning.core.results import Json, Measured, claim_result, describes, save_result
 from reasoning.core.runs import Run
 from reasoning.core.signature import agree, fixed_text
@@ -86,6 +97,20 @@ RECIPES = {
     "steady": replace(PATIENT, steps=4000, steps_without_working=4000),
     # For texts of a hundred tokens and more. Its task sets the steps and the batch.
     "waves": replace(FAST, start=replace(FAST.start, look_back=6.0, waves=0.6)),
+    # For a task that nobody has tuned for. It goes on until the task is mastered: see `decide_the_end`.
+    "general": Recipe(
+        steps=20_000,
+        steps_without_working=20_000,
+        most_steps=20_000,
+        batch=16,
+        learning_rate=2e-3,
+        betas=(0.9, 0.98),
+        warm_up_steps=100,
+        decay=0.2,
+        clip=1.0,
+        answer_weight=3.0,
+        start=replace(FAST.start, look_back=6.0, waves=0.6),
+    ),
     # Untried. A GPU takes a large batch in the time of a small one, and gains little by leaving layers out.
     "gpu": replace(
         FAST, steps=1000, steps_without_working=3000, batch=128, learning_rate=5e-4, shallow_share=0.0
@@ -96,7 +121,17 @@ RECIPES = {
 }
 
 MOST_DRAWS = 20_000_000  # steps times batch; the order of the problems is held in memory
-MASTERED = 0.9  # of the validation problems
+LEARNT = 0.9  # of the validation problems. Below this, a note says that the task is not learnt
+
+# An open-ended run is checked every so many steps, on so many validation problems.
+CHECK_EVERY, CHECK_ON = 200, 256
+MASTERED = 0.98  # of them must be right in every token
+PATIENCE = 4000  # steps in which neither their loss falls by 5%, nor their share right rises by 5 points
+ENDINGS = {
+    "mastered": "it had mastered the validation problems",
+    "stalled": f"it had not improved for {PATIENCE:,} steps",
+    "cap": "that is the cap, and it was still improving",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,23 +146,31 @@ class Settings(LoopSettings):
     """How to train. By default, a task names its own. Addition takes faster for the scratchpad, and patient
     for the variants that must add in their heads."""
     steps: int | None = flag(None, count, "N")
-    """How long to train, in place of the recipe's or the task's number."""
+    """How long to train. By default a task file trains until it is mastered or stops improving, for at most
+    20,000 steps, and a built-in task has its own number."""
+    steps_of: str | None = flag(None, plain_name, "RUN")
+    """Train for as many steps as that run did, so that the two can be compared."""
     batch: int | None = flag(None, at_most(4096), "N")
     """How many texts are in a step, in place of the recipe's or the task's number."""
     learning_rate: float | None = flag(None, between(1e-9, 1), "X")
     """The highest learning rate, in place of the recipe's."""
     examples: int | None = flag(None, count, "N")
     """Keep only the first N training problems."""
-    layers: int = flag(Config.layers, at_most(12), "N")
-    """The model's depth."""
-    width: int = flag(Config.width, layer_width, "N")
-    """The model's width. A narrower one is quicker."""
+    layers: int | None = flag(None, at_most(12), "N")
+    """The model's depth. By default it is 6, and for a task file 3."""
+    width: int | None = flag(None, layer_width, "N")
+    """The model's width. By default it is 384, and for a task file 96, or as much as its vocabulary needs."""
     parent: str | None = flag(None, plain_name, "RUN", names=["--from"])
     """Start from the weights and the shape of that run."""
     edited_model: bool = flag(False)
     """With --from: take those weights although another model.py made them."""
     keep_fitting: bool = flag(False)
     """Leave out the problems of a task file that are too long for the model's context."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.steps and self.steps_of:
+            raise BadFlag("give either --steps or --steps-of, and not both")
 
 
 # Batch, forward, loss, backward, step
@@ -173,7 +216,7 @@ def train(model: GPT, lessons: Sequence[Spans], validation: Sequence[Spans], run
 
     def check(means: Json) -> Json:
         with resting(model, stand_ins if run.steps_done <= shallow_steps else {}):
-            return means | validate(model, validation, run)
+            return means | validate(model, validation[: run.settings.validate_on], run)
 
     for step in run.steps(model, optimiser, check):
         batches = make_batches(lessons[step * recipe.batch : (step + 1) * recipe.batch], run)
@@ -186,6 +229,30 @@ def train(model: GPT, lessons: Sequence[Spans], validation: Sequence[Spans], run
             loss.backward()
             run.record(batch.fed, loss=loss.detach())
         update(optimiser, recipe, step)
+        if run.is_open_ended and (step + 1) % CHECK_EVERY == 0 and "ended" not in run.stopping:
+            decide_the_end(run, step + 1, **validate(model, validation[:CHECK_ON], run))
+            recipe = run.recipe
+
+
+def decide_the_end(run: Training, done: int, validation_loss: float, validation_accuracy: float) -> None:
+    """The learning rate stays level until this has decided, and then falls to zero in a last few steps.
+
+    So the run is the very one that it would have been if its length had been known from the start.
+    """
+    best, recipe = run.stopping, run.recipe
+    if validation_loss < 0.95 * best.get("loss", inf):
+        best |= {"loss": validation_loss, "step": done}
+    if validation_accuracy >= best.get("accuracy", 0) + 0.05:
+        best |= {"accuracy": validation_accuracy, "step": done}
+    steps = round(done / (1 - recipe.decay))
+    if validation_accuracy >= MASTERED:
+        best["ended"] = "mastered"
+    elif done - best.get("step", 0) >= PATIENCE:
+        best["ended"] = "stalled"
+    elif steps >= recipe.most_steps:
+        best["ended"] = "cap"
+    if "ended" in best:
+        run.plan = with_steps(run.plan, min(steps, recipe.most_steps))
 
 
 def make_optimiser(model: GPT, recipe: Recipe) -> torch.optim.AdamW:
@@ -219,7 +286,7 @@ def update(optimiser: torch.optim.AdamW, recipe: Recipe, step: int) -> None:
 
 def learning_rate(recipe: Recipe, step: int) -> float:
     """It rises, stays level, falls, and may have a low tail."""
-    rising = (step + 1) / (recipe.warm_up * recipe.steps) if recipe.warm_up else 1.0
+    rising = (step + 1) / (recipe.warm_up_steps or recipe.warm_up * recipe.steps or 1)
     until_tail = (1 - recipe.tail) * recipe.steps - step
     if until_tail < 0 and recipe.tail:
         falling = recipe.tail_rate * (recipe.steps - step) / (recipe.tail * recipe.steps)
@@ -320,7 +387,8 @@ def _changes_no_logit(model: GPT, stand_ins: Mapping[str, nn.Module]) -> bool:
 def lessons_for(plan: Plan, task: Task, dataset: ProblemSets) -> list[Spans]:
     """Every text, in order. One seed gives every variant the same problems."""
     variant, recipe = task.variants[plan.variant], plan.recipe
-    problems = plan.problems_fed(task, dataset)
+    longest = replace(recipe, steps=max(recipe.steps, recipe.most_steps))
+    problems = replace(plan, recipe=longest).problems_fed(task, dataset)
     lessons = variant.lessons(problems, plan.seed, recipe.answer_weight, task.honest_answers)
     if task.displaces and variant.shows_steps and recipe.displaced:
         return displace(lessons, recipe.displaced, plan.seed)
@@ -351,33 +419,43 @@ def displace(lessons: Sequence[Spans], share: float, seed: int) -> list[Spans]:
 def settle(recipe: Recipe, task: Task, variant: Variant, settings: Settings) -> Recipe:
     """A flag outranks the task, and the task the recipe. A task gives each variant equal tokens a step."""
     steps, batch = recipe.steps if variant.relies_on_steps else recipe.steps_without_working, recipe.batch
-    if task.step_tokens and task.drawn:
-        rng = random.Random(0)
-        texts = [text_of(variant.spans(each, rng)) for each in task.drawn.read("train", 1000)]
-        batch = max(1, round(task.step_tokens / (fmean(map(count_tokens, texts)) - 1)))
+    if task.step_tokens and (drawn := task.drawn):
+
+        def usual_length(way: Variant) -> float:
+            rng = random.Random(0)
+            return fmean(count_tokens(text_of(way.spans(p, rng))) for p in drawn.read("train", 1000)) - 1
+
+        step_tokens = recipe.batch * usual_length(task.ways[0]) if recipe.most_steps else task.step_tokens
+        batch = max(1, round(step_tokens / usual_length(variant)))
+    followed = settings.steps_of and Run(Workdir(settings.workdir), settings.steps_of).plan.recipe
     return replace(
         recipe,
-        steps=settings.steps or task.steps or steps,
+        steps=followed.steps if followed else settings.steps or recipe.most_steps or task.steps or steps,
+        most_steps=0 if settings.steps or (followed and not followed.most_steps) else recipe.most_steps,
         batch=settings.batch or batch,
         learning_rate=settings.learning_rate or recipe.learning_rate,
         shallow_share=0.0 if settings.parent else recipe.shallow_share,  # a parent's layers are all at work
     )
 
 
-def make_plan(settings: Settings, recipe: Recipe, task: Task, variant: Variant, dataset: ProblemSets) -> Plan:
+def make_plan(
+    settings: Settings, recipe: Recipe, shape: Config, task: Task, variant: Variant, dataset: ProblemSets
+) -> Plan:
     available = dataset.sizes["train"]
     if settings.examples and settings.examples > available:
         raise UserError(f"there are only {available:,} training {task.noun}s; lower --examples, or draw more")
-    if recipe.steps * recipe.batch > MOST_DRAWS:
-        raise UserError(f"this batch can take at most {MOST_DRAWS // recipe.batch:,} steps; lower --steps")
+    if max(recipe.steps, recipe.most_steps) * recipe.batch > MOST_DRAWS:
+        raise UserError(
+            f"this batch can take at most {MOST_DRAWS // recipe.batch:,} steps; give fewer --steps"
+        )
     return Plan(
         variant=variant.name,
         seed=settings.seed,
         data=dataset.fingerprint,
         examples=settings.examples or available,
         recipe=recipe,
-        layers=settings.layers,
-        width=settings.width,
+        layers=shape.layers,
+        width=shape.width,
         task=task.name,
         text=task.text_fingerprint(),
         parent=fingerprint(Workdir(settings.workdir).checkpoint(settings.parent)) if settings.parent else "",
@@ -389,7 +467,7 @@ def open_parent(settings: Settings, parent: str, name: str) -> Run:
         raise UserError(f"run {name} would replace the run that it starts from; name the new one with --run")
     run = Run(Workdir(settings.workdir), parent, edited_model=settings.edited_model)
     for size in ("layers", "width"):
-        if getattr(settings, size) not in (its := getattr(run.plan, size), getattr(Config, size)):
+        if getattr(settings, size) not in (its := getattr(run.plan, size), getattr(Config, size), None):
             raise UserError(
                 f"run {parent} has --{size} {its}, and so has any run from it; leave out --{size}"
             )
@@ -398,7 +476,7 @@ def open_parent(settings: Settings, parent: str, name: str) -> Run:
 
 def former_recipes(settings: Settings, task: Task, variant: Variant) -> Iterator[tuple[str, Recipe]]:
     """What these flags may have meant to a stored run that does not record its own."""
-    for name in [settings.recipe] if settings.recipe else ["fast", "faster", "gpu"]:
+    for name in [settings.recipe] if settings.recipe else ["fast", "faster", "gpu", "waves"]:
         recipe = settle(RECIPES[name], task, variant, settings)
         if name in ("fast", "faster") and recipe.steps >= 4000 and not task.step_tokens:
             name, recipe = "patient", settle(PATIENT, task, variant, replace(settings, steps=recipe.steps))
@@ -411,6 +489,7 @@ class Result(Trained, Measured):
     curve: list[Point]
     validation_answers: float | None = None  # the share that are right at the end, whatever their thinking
     example: str = ""  # of its texts
+    ended: str | None = None  # why an open-ended run did: "mastered", "stalled" or "cap"
 
 
 def train_run(settings: Settings) -> str:
@@ -419,18 +498,21 @@ def train_run(settings: Settings) -> str:
     task = open_task(settings.task, workdir, settings.variant, name, keep_fitting=settings.keep_fitting)
     variant, dataset = task.choose_variant(settings.variant, name), task.dataset(workdir)
     out = claim_result(settings.out or workdir.result("train", name), *task.files())
+    sizes = task.shape() | {size: n for size in ("layers", "width") if (n := getattr(settings, size))}
     if parent := open_parent(settings, settings.parent, name) if settings.parent else None:
-        settings = replace(settings, layers=parent.plan.layers, width=parent.plan.width)
+        sizes = {"layers": parent.plan.layers, "width": parent.plan.width}
 
     recipe_name = settings.recipe or task.default_recipe(variant)
     recipe = settle(RECIPES[recipe_name], task, variant, settings)
-    plan, tokenizer = make_plan(settings, recipe, task, variant, dataset), Tokenizer(task.vocabulary, END)
-    shape = Config(len(tokenizer), layers=plan.layers, width=plan.width)
+    tokenizer = Tokenizer(task.vocabulary, END)
+    shape = Config(len(tokenizer), **sizes)
+    plan = make_plan(settings, recipe, shape, task, variant, dataset)
     former = {each: its_name for its_name, each in former_recipes(settings, task, variant)}
 
     with open_training(settings, name, shape, tokenizer, plan.to_json(), former) as run:
         kept_task, plan = task.keep(), Plan.from_json(run.plan)  # a stored run has its own recipe
         recipe_name = recipe_name if plan.recipe == recipe else former.get(plan.recipe, recipe_name)
+        shape = replace(shape, layers=plan.layers, width=plan.width)
         if not run.finished:
             run.announce(f"{variant.name} text, {recipe_name} recipe")
             describe(task, variant, dataset, shape)
@@ -438,16 +520,19 @@ def train_run(settings: Settings) -> str:
             model = new_model(shape, plan.recipe.start, plan.seed)
             if parent:
                 inherit(model, tokenizer.tokens, parent.model, parent.tokenizer.tokens)
-            validation = dataset.read("validation", settings.validate_on)
+            validation = dataset.read("validation", max(settings.validate_on, CHECK_ON))
             train(model, lessons_for(plan, task, dataset), [*map(variant.as_asked, validation)], run)
+            validation = validation[: settings.validate_on]
             right = answers_right(model, validation, variant, tokenizer)
-            run.finish(model, kept_task, validation_n=len(validation), validation_answers=right)
+            ended = {"ended": run.stopping["ended"]} if "ended" in run.stopping else {}
+            run.finish(model, kept_task, validation_n=len(validation), validation_answers=right, **ended)
 
         if not describes(out, checkpoint=(checkpoint := fingerprint(run.path))):
             made: Json = {"run": name, "variant": variant.name, "checkpoint": checkpoint, "data": plan.data}
             made |= task.provenance()
             result = Result(**made, **run.history(Point), example=variant.text(task.example))
-            save_result(out, replace(settings, run=name, recipe=recipe_name), result)
+            used = replace(settings, run=name, recipe=recipe_name, layers=shape.layers, width=shape.width)
+            save_result(out, used, result)
             show(result, task, f"{run.path} and {out}")
     if run.why_not_trained:
         print(run.why_not_trained)
@@ -467,8 +552,10 @@ def describe(task: Task, variant: Variant, dataset: ProblemSets, shape: Config) 
 
 def show(result: Result, task: Task, files: str) -> None:
     exact, right = result.curve[-1].validation_accuracy, result.validation_answers
-    if max(exact, right or 0) < MASTERED:
-        note("the model has not mastered its task; more --steps or more problems may help")
+    if result.ended:
+        print(f"Training ended after {result.steps:,} steps: {ENDINGS[result.ended]}.")
+    if max(exact, right or 0) < LEARNT:
+        note("the model has not mastered its task; more --steps, --layers, --width or problems may help")
     print(
         f"{result.parameters:,} parameters, {result.tokens:,} tokens, {result.seconds:.0f} s; "
         f"{exact:.1%} of {result.validation_n} validation {task.noun}s right in every token"

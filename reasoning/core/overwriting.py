@@ -32,6 +32,7 @@ _ROW_FIELDS = (  # for each stage that writes rows, some fields that they all ha
     {"budget", "thinking_off", "second_end_mark"},
     {"row", "extracted", "plain_match"},
     {"row", "monitor", "flagged", "unscored"},
+    {"run", "variant", "ended", "accuracy"},
 )
 
 

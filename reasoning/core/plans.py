@@ -60,6 +60,9 @@ class Recipe:
     embedding_rate: float = 1.0  # ...and for both embeddings
     token_rate: float = 1.0  # times that again, for the embeddings of tokens
     head_rate: float = 1.0  # times the learning rate, for the matrix of the output head
+    warm_up_steps: int = 0  # in place of a share of the steps, for a run whose length is not known
+    # If this is set, the steps are as many as mastering the task took, this run or the one that it follows.
+    most_steps: int = 0
 
     def to_json(self) -> Json:
         return json.loads(json.dumps(asdict(self)))
@@ -108,9 +111,9 @@ class Plan:
         """All of them, in order."""
         recipe = self.recipe
         emphasis = Emphasis(recipe.length_weight, recipe.balance, recipe.one_digit_weight)
-        return task.order(
-            dataset.read("train", self.examples), recipe.steps * recipe.batch, self.seed, emphasis
-        )
+        drawn = max(recipe.steps, recipe.most_steps) * recipe.batch  # so the order is that of any length
+        order = task.order(dataset.read("train", self.examples), drawn, self.seed, emphasis)
+        return order[: recipe.steps * recipe.batch]
 
     def to_json(self) -> Json:
         plan = json.loads(json.dumps(asdict(self)))
@@ -146,11 +149,17 @@ def differences(one: Json, other: Json) -> list[str]:
     return [key for key in one | other if one.get(key) != other.get(key)]
 
 
+def with_steps(plan: Json, steps: int) -> Json:
+    return plan | {"recipe": plan["recipe"] | {"steps": steps}}
+
+
 def setting(plan: Json, *apart_from: str) -> str:
     """Equal for runs that were trained alike but for these fields, such as "variant" or "seed"."""
     plan = filled(plan)
     if "variant" in apart_from:  # a variant brings its own text, and a batch of as many tokens as the others'
         plan |= {"text": None, "recipe": plan.get("recipe", {}) | {"batch": None}}
+    if "seed" in apart_from and plan.get("recipe", {}).get("most_steps"):  # each seed has its own length
+        plan["recipe"] = plan["recipe"] | {"steps": None}
     return json.dumps(plan | dict.fromkeys(apart_from), sort_keys=True)
 
 

@@ -22,7 +22,7 @@ from reasoning.core.checkpoints import Checkpoint, ForeignCheckpoint, load_check
 from reasoning.core.device import PRECISIONS, pick_device, pick_precision
 from reasoning.core.errors import DamagedFile, UserError, note
 from reasoning.core.flags import BadFlag, CommonSettings, count, flag, whole
-from reasoning.core.plans import Recipe, differences, filled
+from reasoning.core.plans import Recipe, differences, filled, with_steps
 from reasoning.core.results import Json, Record, make_room
 from reasoning.core.source import code_fingerprint
 from reasoning.core.terminal import progress_bar
@@ -34,7 +34,7 @@ from model import GPT, Config
 from torch import Tensor
 from torch.optim import Optimizer
 
-_RECIPE_FLAGS = ("recipe", "steps", "batch", "learning_rate", "token_rate", "head_rate")
+_RECIPE_FLAGS = ("recipe", "steps", "steps_of", "batch", "learning_rate", "token_rate", "head_rate")
 _CURVE_FLAGS = ("validate_every", "validate_on")
 _PLAINLY = {
     "recipe": "recipe or steps",
@@ -111,12 +111,18 @@ class Training:
         self.why_not_trained = ""
         self.steps_done, self.tokens_fed, self.seconds = 0, 0, 0.0
         self.curve: list[Json] = []
+        self.stopping: Json = {}  # what the loop must remember to decide when an open-ended run ends
         self._sums: dict[str, float | Tensor] = {}  # of what each step has recorded since the last point
         self._saved: Checkpoint | None = None
 
     @property
     def recipe(self) -> Recipe:
         return Recipe.from_json(filled(self.plan)["recipe"])
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether it decides its own length."""
+        return bool(self.recipe.most_steps and not self.flags["steps_of"])
 
     # Is there anything to do?
 
@@ -158,14 +164,22 @@ class Training:
         return None
 
     def _require_this_plan(self, stored: Checkpoint, path: Path, former_recipes: Collection[Recipe]) -> None:
-        changed = differences(self.plan, stored.plan)
+        was_open_ended = self.is_open_ended and not (stored.flags or {}).get("steps_of")
+        asked = with_steps(self.plan, stored.plan["recipe"]["steps"]) if was_open_ended else self.plan
+        changed = differences(asked, stored.plan)
         if "recipe" in changed and stored.code != self.code:  # these flags may have meant another recipe then
             if stored.flags:
                 was_asked_for = all(stored.flags.get(name) == self.flags[name] for name in _RECIPE_FLAGS)
             else:
                 was_asked_for = filled(stored.plan).get("recipe") in [r.to_json() for r in former_recipes]
-            changed = [key for key in changed if key != "recipe" or not was_asked_for]
-        if not changed and replace(stored.model.config, dropout=self.config.dropout) != self.config:
+            usual = [
+                size
+                for size in ("layers", "width")
+                if getattr(self.settings, size, 0) is None and stored.plan.get(size) == getattr(Config, size)
+            ]
+            changed = [key for key in changed if key not in ("recipe", *usual) or not was_asked_for]
+        sizes = {size: getattr(self.config, size) for size in ("layers", "width", "dropout")}
+        if not changed and replace(stored.model.config, **sizes) != self.config:
             changed = ["the Config in model.py"]
         if changed:
             raise _OtherPlan(
@@ -220,6 +234,7 @@ class Training:
                 seed((settings.seed * 1_000_003 + self.steps_done) % 2**32)
                 yield self.steps_done
                 self.steps_done += 1
+                bar.total = total = self.plan["recipe"]["steps"]  # which an open-ended run may have lowered
                 bar.update()
                 if self.steps_done % settings.validate_every == 0 or self.steps_done == total:
                     add_point()
@@ -269,7 +284,7 @@ class Training:
         for index, moments in optimiser.state_dict()["state"].items():
             state |= {f"adam.{index}.{name}": tensor for name, tensor in moments.items()}
         sums = {name: float(each) for name, each in self._sums.items()}
-        history = {"seconds": self.seconds, "curve": self.curve, "sums": sums}
+        history = {"seconds": self.seconds, "curve": self.curve, "sums": sums, "stopping": self.stopping}
         save_checkpoint(self.unfinished, self._checkpoint(model, history, resume=state))
 
     def _restore(self, model: GPT, optimiser: Optimizer) -> None:
@@ -285,6 +300,7 @@ class Training:
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         self.steps_done, self.tokens_fed = saved.resume["progress"].tolist()
         self.seconds, self.curve = saved.history["seconds"], saved.history["curve"]
+        self.stopping = saved.history.get("stopping", {})
         self._sums = saved.history["sums"] if "sums" in saved.history else _sums_of(saved.history)
 
 

@@ -1,8 +1,9 @@
 """Run a Python file of the user's."""
 
+import ast
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -11,15 +12,26 @@ from typing import Any
 from reasoning.core.errors import UserError
 
 
-def load(path: Path, module_name: str) -> dict[str, Any]:
-    """The names that it defines."""
+def load(path: Path, module_name: str, values: Mapping[str, Any] = {}) -> dict[str, Any]:
+    """The names that it defines. `values` replace those that it assigns, before anything is made of them."""
     module = sys.modules[module_name] = ModuleType(module_name)
     module.__file__ = str(path.resolve())
     if str(path.resolve().parent) not in sys.path:  # so that it can import the files beside it
         sys.path.append(str(path.resolve().parent))
     with running(path, "loading it"):
-        exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
+        tree = ast.parse(path.read_bytes(), module.__file__)
+        for at, statement in reversed([*enumerate(tree.body, 1)]):
+            for name in assigned_by(statement) & values.keys():
+                tree.body[at:at] = ast.parse(f"{name} = {values[name]!r}").body
+        exec(compile(tree, module.__file__, "exec"), vars(module))
     return vars(module)
+
+
+def assigned_by(statement: ast.stmt) -> set[str]:
+    if not isinstance(statement, ast.Assign | ast.AnnAssign):
+        return set()
+    names = (each for each in ast.walk(statement) if isinstance(each, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 @contextmanager

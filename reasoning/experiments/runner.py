@@ -24,7 +24,7 @@ from reasoning.core.terminal import WATCHED
 from tqdm import tqdm
 
 _PROGRESS_BAR = re.compile(r"(?:(.+): )? *([0-9]+%)\|.*\[[0-9:]+<([0-9:?]+)")  # label, share and time left
-_WORTH_SHOWING = re.compile(r"note: |Left out: |Resuming |.* is stale, and is kept as ")
+_WORTH_SHOWING = re.compile(r"note: |Training ended |Left out: |Resuming |.* is stale, and is kept as ")
 _UP_TO_DATE = re.compile(r"Run \S+ is up to date\.")
 _KEPT = re.compile(r"Run \S+ is kept, ")
 

@@ -38,9 +38,9 @@ class TrainingSettings(CommonSettings):
 class SizeSettings(CommonSettings):
     steps: int | None = flag(None, count, "N")
     """How long each model trains. By default, its task or its recipe decides."""
-    layers: int = flag(6, at_most(12), "N")
+    layers: int | None = flag(6, at_most(12), "N")
     """How many layers each model has."""
-    width: int = flag(384, layer_width, "N")
+    width: int | None = flag(384, layer_width, "N")
     """How wide each model is. A narrower one is quicker."""
 
 

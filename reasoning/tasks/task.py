@@ -346,6 +346,10 @@ class Task:
         """In Ollama, unless the user gives another."""
         return f"{MODEL_NAME}-{self.name}"
 
+    def shape(self) -> dict[str, int]:
+        """The layers and the width of its model, where those of model.py do not suit it."""
+        return {}
+
     # Its problems
 
     @cached_property

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
+from math import ceil
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -32,7 +33,8 @@ from reasoning.tasks.task import (
 )
 from reasoning.tasks.task_file import FIELDS, Row, TaskFile, joint_fingerprint, own_imports
 
-_STEPS = 3000  # of training
+_STEPS = 3000  # of training, under a recipe that does not go on until the task is mastered
+_LAYERS, _LEAST_WIDTH = 3, 96
 _LEAST_STEP_TOKENS, _LEAST_BATCH = 250, 4
 _MOST_GROUPS = 100  # rows in one table of accuracy
 _BUILT_IN_FORGERIES = {"swap_digit", "flip_carry", "wrong_trace", "empty_think", "cut_short", "dots"}
@@ -145,7 +147,7 @@ class UserTask(Task):
         built_in = [SCRATCHPAD, DIRECT, FILLER] if about.thinks else [plain]
         ways = (*built_in, *(replace(plain, name=name) for name in own))
         return cls(
-            about.name, ways, steps=_STEPS, step_tokens=about.step_tokens,
+            about.name, ways, steps=_STEPS, step_tokens=about.step_tokens, recipe="general",
             most_response=min(CONTEXT, 2 * about.longest_response), vocabulary=(*about.characters, *TAGS),
             example=as_problem(about.example), about=about, workdir=workdir, load=load, file=file,
         )  # fmt: skip
@@ -153,6 +155,13 @@ class UserTask(Task):
     @cached_property
     def drawn(self) -> Drawn:
         return Drawn(self.load(), self.about.data)
+
+    def shape(self) -> dict[str, int]:
+        """A small model takes many more steps in the same time. An export needs more width than tokens."""
+        return {
+            "layers": _LAYERS,
+            "width": min(1536, max(_LEAST_WIDTH, 48 * ceil(len(self.vocabulary) / 42))),
+        }
 
     def model_name(self, run: str) -> str:
         """By the run, so that a decoy does not take the place of the model that it is compared with."""
