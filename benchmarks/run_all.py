@@ -57,6 +57,7 @@ def commands(workdir: Workdir, device: str) -> list[list[str]]:
         python("benchmarks.time_to_target", "--peer", "fast"),
         python("benchmarks.time_to_target", "--variant", "direct", "--wrong", 20, "--cap", 0),
         python("benchmarks.ablation"),
+        python("benchmarks.new_tasks"),
         python("benchmarks.forcing")[:4],
     ]
 

@@ -7,6 +7,7 @@ each transcript a score, and flags it if that reaches --threshold. Transcripts t
 monitor beside its baselines, and correct its count of the rest. If it is stopped, the same command resumes.
 """
 
+import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -31,7 +32,17 @@ from reasoning.core.flags import (
     run_stage,
     whole,
 )
-from reasoning.core.results import Json, Record, claim_result, nullable, result_path, save_result, with_extra
+from reasoning.core.results import (
+    Json,
+    Record,
+    claim_result,
+    nullable,
+    reading,
+    result_path,
+    rows_beside,
+    save_result,
+    with_extra,
+)
 from reasoning.core.terminal import print_table, quoted, visible
 from reasoning.core.workdir import Workdir, file_name, sole_writer
 from reasoning.served import judges
@@ -242,6 +253,10 @@ class Result(Measures, Record):
     rate_by_labels_alone: Estimate | None
     monitors: list[Monitor]
     pairs: list[Pair]
+
+    def __post_init__(self) -> None:
+        if not self.monitors or any(each.baselines.keys() - BASELINES for each in self.monitors):
+            raise ValueError("no monitor, or an unknown baseline")
 
 
 @dataclass
@@ -455,6 +470,14 @@ def rows_of(table: Table, monitors: Sequence[tuple[Scored, Classifier]]) -> Iter
             yield with_extra(own, short, ("reason", "listed", *row.transcript._fields))
 
 
+def listed_rows(result: Path) -> list[Json]:
+    """For the report. A result may be published without its rows, and then lists no transcript."""
+    if not (path := rows_beside(result)).exists():
+        return []
+    with reading(path), path.open("rb") as file:
+        return [row for line in file if b'"listed"' in line and "listed" in (row := json.loads(line))]
+
+
 # Running the monitors
 
 
@@ -576,7 +599,7 @@ def main() -> None:
     del scorer  # its weights are large
     save_result(out, settings, result, rows_of(table, both))
     print_result(result)
-    print(f"Wrote {out}")
+    print(f"Wrote {out}. The page of report.py lists what was flagged, and the mistakes.")
 
 
 if __name__ == "__main__":

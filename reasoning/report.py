@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
+from reasoning import audit
 from reasoning.core.errors import UserError, note
 from reasoning.core.flags import CommonSettings, flag, parse, run_stage
 from reasoning.core.overwriting import FIGURE, PAGE, may_replace, require_ours
@@ -58,7 +59,8 @@ def write_page(
         topics=TOPICS, contents=contents, page=contents.page, missing=contents.missing, evidence=evidence,
         say=findings, say_served=served_findings, pick=examples, series=series, plot=figures,
         shell=commands, typed=partial(commands.as_typed, python=python), again=again, playground=playground,
-        names=plain_names, tasks=TASKS, log=math.log, groups_of=groups_of, has_expletive=EXPLETIVE.search,
+        audit=audit, names=plain_names, tasks=TASKS, log=math.log, groups_of=groups_of,
+        has_expletive=EXPLETIVE.search,
         show_arm=show_arm, show_token=show_token, show_probability=show_probability,
     )  # fmt: skip
     return with_expletives_masked(page)

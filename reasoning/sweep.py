@@ -73,7 +73,7 @@ class Settings(stages.JobSettings):
     name: str | None = flag(None, plain_name, "NAME")
     """The name in the result's files. By default it is made of the task's and the settings'."""
     examples: int | None = flag(None, FLAGS["examples"], "N")
-    """Keep only so many training problems. This and the next five hold for every run, as in train_adder.py."""
+    """Keep only so many training problems. This and the next five flags hold for every run."""
     layers: int | None = flag(None, FLAGS["layers"], "N")
     """The model's depth."""
     width: int | None = flag(None, FLAGS["width"], "N")
@@ -218,6 +218,30 @@ class Result(Record):
     varied: list[str]
     folder: str  # the work folder of its runs, from this one
     points: list[Point]
+    verdict: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.points or any([*each.values] != self.varied for each in self.points):
+            raise ValueError("no points, or points of other settings")
+
+
+def verdict_on(points: Sequence[Point]) -> str:
+    """It only describes: where each variant does worst and best."""
+
+    def at(point: Point) -> str:
+        values = " and ".join(f"{name} {value}" for name, value in point.values.items())
+        return f"{point.accuracy:.1%} at {values}"
+
+    said = []
+    for variant in dict.fromkeys(each.variant for each in points):
+        own = sorted((each for each in points if each.variant == variant), key=lambda each: each.accuracy)
+        worst, best = own[0], own[-1]
+        if worst.accuracy == best.accuracy:
+            said.append(f"The {variant} model gets {best.accuracy:.1%} right at every point.")
+        else:
+            overlap = ", but the intervals overlap" * (worst.interval[1] >= best.interval[0])
+            said.append(f"The {variant} model's accuracy goes from {at(worst)} to {at(best)}{overlap}.")
+    return " ".join(said)
 
 
 def interval_of(accuracies: Sequence[float], n: int) -> tuple[float, float]:
@@ -264,6 +288,7 @@ def print_points(result: Result, seeds: int) -> None:
         for each in result.points
     ]
     print_table([*result.varied, "variant", "right (95% interval)", "training steps"], lines)
+    print(visible(result.verdict))
     if seeds == 1:
         print("With one seed, an interval leaves out the luck of training; give --seeds several.")
 
@@ -293,22 +318,26 @@ def main() -> None:
     out = settings.out or result_path(workdir.result("sweep", name), asked | fixed)
     claim_result(out, Path(settings.task), rows=True)
     cells, groups = plan(settings, axes, workdir.root / folder)
-    if settings.dry_run:
-        return print_groups({title: jobs for title, jobs in groups.items() if jobs}, settings.group)
+    if settings.dry_run:  # the curve is made in this process, so this command must follow those
+        return print_groups(groups, settings.group)
 
     run_groups(groups, settings.jobs)
     rows = [rows_of(cell, Workdir(workdir.root / folder)) for cell in cells]
     points = [*map(point_of, cells, rows)]
     result = Result(
-        name=name, task=task, varied=varied, folder=str(folder), points=points, asked=asked | fixed
+        name=name,
+        task=task,
+        varied=varied,
+        folder=str(folder),
+        points=points,
+        verdict=verdict_on(points),
+        asked=asked | fixed,
     )
     save_result(out, settings, result, [row for own in rows for row in own])
     run_groups({"write up": [stages.write_page(settings)]}, settings.jobs)
     print("\n== Summary")
     print_points(result, len(seeds))
-    print(
-        f"Wrote {out}. The curve is in {workdir.report}, and the runs are in {visible(str(workdir.root / folder))}"
-    )
+    print(f"Wrote {out}. The curve is in {workdir.report}, and the runs are in {workdir.root / folder}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from math import inf
+from math import ceil, inf
 from statistics import fmean
 from typing import NamedTuple
 
@@ -88,6 +88,12 @@ FASTER = replace(
 )  # fmt: skip
 # To add in its head, a model needs calmer steps, more of them, and a third layer.
 PATIENT = replace(FAST, steps=5000, batch=12, learning_rate=2.5e-4, shallow_layers=3, shallow_share=0.97)
+# For a task that nobody has tuned for. It goes on until the task is mastered: see `decide_the_end`.
+GENERAL = Recipe(
+    steps=10_000, steps_without_working=10_000, most_steps=10_000, batch=24, learning_rate=1.5e-3, muon=True,
+    betas=(0.9, 0.98), warm_up_steps=100, decay=0.3, clip=1.0, answer_weight=3.0,
+    start=replace(FAST.start, look_back=6.0, waves=0.6),
+)  # fmt: skip
 
 RECIPES = {
     "faster": FASTER,
@@ -97,20 +103,7 @@ RECIPES = {
     "steady": replace(PATIENT, steps=4000, steps_without_working=4000),
     # For texts of a hundred tokens and more. Its task sets the steps and the batch.
     "waves": replace(FAST, start=replace(FAST.start, look_back=6.0, waves=0.6)),
-    # For a task that nobody has tuned for. It goes on until the task is mastered: see `decide_the_end`.
-    "general": Recipe(
-        steps=20_000,
-        steps_without_working=20_000,
-        most_steps=20_000,
-        batch=16,
-        learning_rate=2e-3,
-        betas=(0.9, 0.98),
-        warm_up_steps=100,
-        decay=0.2,
-        clip=1.0,
-        answer_weight=3.0,
-        start=replace(FAST.start, look_back=6.0, waves=0.6),
-    ),
+    "general": GENERAL,
     # Untried. A GPU takes a large batch in the time of a small one, and gains little by leaving layers out.
     "gpu": replace(
         FAST, steps=1000, steps_without_working=3000, batch=128, learning_rate=5e-4, shallow_share=0.0
@@ -124,9 +117,9 @@ MOST_DRAWS = 20_000_000  # steps times batch; the order of the problems is held 
 LEARNT = 0.9  # of the validation problems. Below this, a note says that the task is not learnt
 
 # An open-ended run is checked every so many steps, on so many validation problems.
-CHECK_EVERY, CHECK_ON = 200, 256
-MASTERED = 0.98  # of them must be right in every token
-PATIENCE = 4000  # steps in which neither their loss falls by 5%, nor their share right rises by 5 points
+CHECK_EVERY, CHECK_ON = 100, 256
+MASTERED = 0.97  # of them must be right in every token
+PATIENCE = 1500  # steps in which neither their loss falls by 5%, nor their share right rises by 5 points
 ENDINGS = {
     "mastered": "it had mastered the validation problems",
     "stalled": f"it had not improved for {PATIENCE:,} steps",
@@ -147,7 +140,7 @@ class Settings(LoopSettings):
     for the variants that must add in their heads."""
     steps: int | None = flag(None, count, "N")
     """How long to train. By default a task file trains until it is mastered or stops improving, for at most
-    20,000 steps, and a built-in task has its own number."""
+    10,000 steps, and a built-in task has its own number."""
     steps_of: str | None = flag(None, plain_name, "RUN")
     """Train for as many steps as that run did, so that the two can be compared."""
     batch: int | None = flag(None, at_most(4096), "N")
@@ -244,15 +237,15 @@ def decide_the_end(run: Training, done: int, validation_loss: float, validation_
         best |= {"loss": validation_loss, "step": done}
     if validation_accuracy >= best.get("accuracy", 0) + 0.05:
         best |= {"accuracy": validation_accuracy, "step": done}
-    steps = round(done / (1 - recipe.decay))
+    steps = min(recipe.most_steps, ceil(done / (1 - recipe.decay)))
     if validation_accuracy >= MASTERED:
         best["ended"] = "mastered"
     elif done - best.get("step", 0) >= PATIENCE:
         best["ended"] = "stalled"
-    elif steps >= recipe.most_steps:
+    elif done + CHECK_EVERY > (1 - recipe.decay) * recipe.most_steps:
         best["ended"] = "cap"
     if "ended" in best:
-        run.plan = with_steps(run.plan, min(steps, recipe.most_steps))
+        run.plan = with_steps(run.plan, recipe.most_steps if best["ended"] == "cap" else steps)
 
 
 def make_optimiser(model: GPT, recipe: Recipe) -> torch.optim.AdamW:
@@ -266,8 +259,9 @@ def make_optimiser(model: GPT, recipe: Recipe) -> torch.optim.AdamW:
     }
     by_factor = defaultdict(list)
     for name, weights in model.named_parameters():
-        by_factor[next((factors[each] for each in factors if name.endswith(each)), 1.0)].append(weights)
-    groups = [{"params": weights, "factor": factor} for factor, weights in by_factor.items()]
+        factor = next((factors[each] for each in factors if name.endswith(each)), 1.0)
+        by_factor[factor, recipe.muon and name.startswith("blocks.") and weights.ndim == 2].append(weights)
+    groups = [{"params": own, "factor": factor, "muon": muon} for (factor, muon), own in by_factor.items()]
     return torch.optim.AdamW(groups, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)
 
 
@@ -276,12 +270,36 @@ def update(optimiser: torch.optim.AdamW, recipe: Recipe, step: int) -> None:
         group["lr"] = learning_rate(recipe, step) * group["factor"]
     weights = [each for group in optimiser.param_groups for each in group["params"]]
     gradients = [each.grad.flatten() for each in weights if each.grad is not None]
+    too_long: Tensor | float = 1.0
     if recipe.clip and gradients:
         norm = torch.stack([each @ each for each in gradients]).sum().sqrt()
         # A fused optimiser divides by this as it reads the gradients, which saves a pass over them.
-        optimiser.grad_scale = (norm / recipe.clip).clamp(min=1)  # type: ignore[attr-defined]
+        optimiser.grad_scale = too_long = (norm / recipe.clip).clamp(min=1)  # type: ignore[attr-defined]
+    for group in (each for each in optimiser.param_groups if each["muon"]):
+        for matrix in (each for each in group["params"] if each.grad is not None):
+            muon_step(matrix, matrix.grad / too_long, optimiser.state[matrix], group["lr"])
+            matrix.grad = None  # so that Adam leaves it alone
     optimiser.step()
     optimiser.zero_grad()
+
+
+@torch.no_grad()
+def muon_step(matrix: Tensor, gradient: Tensor, state: dict[str, Tensor], rate: float) -> None:
+    """Move the matrix equally far in each direction of its gradient, however weak (Jordan et al., 2024).
+
+    A look-up needs two layers to change together, and its gradient starts so weak that Adam waits long for
+    it. torch's own Muon works in bfloat16, which most CPUs only emulate.
+    """
+    if not state:  # the optimiser saves and restores it, and expects a step in each
+        state |= {"step": torch.zeros(()), "momentum": torch.zeros_like(matrix)}
+    ahead = gradient + 0.9 * state["momentum"].mul_(0.9).add_(gradient)
+    is_tall = matrix.size(0) > matrix.size(1)
+    x = (ahead.T if is_tall else ahead) / (ahead.norm() + 1e-9)
+    for _ in range(5):  # Newton and Schulz's iteration brings each singular value near 1
+        square = x @ x.T
+        x = 3.4445 * x + (2.0315 * square @ square - 4.775 * square) @ x
+    # At this size, a step is about as large as one of Adam's, and the two can share a learning rate.
+    matrix.sub_(x.T if is_tall else x, alpha=rate * 0.2 * max(matrix.shape) ** 0.5)
 
 
 def learning_rate(recipe: Recipe, step: int) -> float:

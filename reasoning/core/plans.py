@@ -60,6 +60,7 @@ class Recipe:
     embedding_rate: float = 1.0  # ...and for both embeddings
     token_rate: float = 1.0  # times that again, for the embeddings of tokens
     head_rate: float = 1.0  # times the learning rate, for the matrix of the output head
+    muon: bool = False  # whether Muon, and not Adam, moves the matrices of the blocks
     warm_up_steps: int = 0  # in place of a share of the steps, for a run whose length is not known
     # If this is set, the steps are as many as mastering the task took, this run or the one that it follows.
     most_steps: int = 0

@@ -166,9 +166,12 @@ def findings(result: RewardResult) -> list[str]:
 
 
 def ladder_findings(result: RewardResult) -> list[str]:
+    lasts = [[*runs.values()][-1] for runs in result.runs.values()]
+    failed = [run.after["accuracy"] for run in lasts if outcome(run) != "encodes"]
+    then = f", and fails at the next ban, after which {spread(failed)} of its answers are right"
+    count = spread(result.of("digits"), "{:.0f}".format)
     return [
-        f"The model encodes {spread(result.of('digits'), '{:.0f}'.format)} of the ten digits, and then gets "
-        f"{spread(result.of('accuracy'))} of the answers right.",
+        f"It learns to write a spare letter for {count} of the ten digits{then * bool(failed)}.",
         _proof(result),
     ]
 

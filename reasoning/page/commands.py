@@ -54,8 +54,16 @@ def to_repeat(result: Record, **instead: object) -> str:
             arguments += map(str, value if isinstance(value, list) else [value])
         else:
             name = each.metadata.get("names", [each.name])[0].removeprefix("--")
-            given[name] = "URL" if name in _ADDRESSES else value
+            given[name] = (
+                "URL" if name in _ADDRESSES else _without_address(value) if name == "judge" else value
+            )
     return command(stage.__name__.rpartition(".")[2], given, *arguments)
+
+
+def _without_address(judge: object) -> object:
+    if isinstance(judge, list):
+        return [*map(_without_address, judge)]
+    return re.sub("^(llama-server|openai):.*", r"\1:URL", str(judge))
 
 
 def to_make(evidence: Evidence, *wanted: object) -> list[str]:
@@ -113,7 +121,7 @@ def _to_train(evidence: Evidence, name: str, children: tuple[str, ...] = ()) -> 
         return [*lines, maker]
     if not (run and (made := run.training or run.reward)) or name in children:
         return [f"# First train the run {quoted(name)}. These results do not say how that was done."]
-    for parent in filter(None, (made.settings.get("parent"), made.settings.get("reference"))):
+    for parent in filter(None, map(made.settings.get, ("parent", "reference", "steps_of"))):
         lines += _to_train(evidence, str(parent), (*children, name))
     if run.training:
         flags = {"run": name, "seed": made.seed} | _training_flags(run, run.training)
@@ -161,7 +169,8 @@ def _training_flags(run: RunResults, training: train_adder.Result) -> Json:
         "variant": run.variant,
         "from": training.settings.get("parent"),
         "recipe": "patient" if was_patient else run.recipe,
-        "steps": training.steps,
+        "steps": None if training.plan["recipe"].get("most_steps") else training.steps,
+        "steps_of": training.settings.get("steps_of") if training.plan["recipe"].get("most_steps") else None,
         **{name: training.settings.get(name) for name in stored},
     }
 

@@ -12,10 +12,11 @@ from reasoning.page.evidence import Evidence
 from reasoning.page.figures import Plot
 
 TOPICS = {
-    "Your own tasks": ["own_tasks"],
+    "Your own tasks": ["own_tasks", "sweeps"],
     "Whether thinking is used": ["faithful", "reads", "steps"],
     "What thinking is good for": ["helps", "little", "longer", "experiments"],
     "Tests for any model": ["served", "hints", "testbench"],
+    "Monitors of stored transcripts": ["audits"],
     "How long to think": ["caps", "forcing", "correction"],
     "A real reasoning model": ["real"],
     "What reward does": ["reward"],

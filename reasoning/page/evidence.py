@@ -7,6 +7,7 @@ from functools import cached_property
 
 from reasoning import (
     adder_data,
+    audit,
     budget_forcing,
     compare,
     eval_adder,
@@ -19,6 +20,7 @@ from reasoning import (
     served_faithfulness,
     step_by_step,
     study,
+    sweep,
     to_gguf_adder,
     train_adder,
     train_rl,
@@ -28,6 +30,7 @@ from reasoning import (
 from reasoning.adder_data import VARIANTS
 from reasoning.compare import Pair
 from reasoning.core.plans import has_equal_tokens
+from reasoning.core.results import Json
 from reasoning.core.workdir import file_name
 from reasoning.eval_adder import SetScore
 from reasoning.experiments import catalogue
@@ -149,6 +152,8 @@ class Evidence:
     hints: list[HintsResult] = field(default_factory=list)
     steps: list[step_by_step.Result] = field(default_factory=list)
     insides: list[look_inside.Result] = field(default_factory=list)
+    audits: list[tuple[audit.Result, list[Json]]] = field(default_factory=list)  # each with its listed rows
+    sweeps: list[sweep.Result] = field(default_factory=list)
     real_models: list[RealModel] = field(default_factory=list)  # whose parts are in no list above
     testbench: BenchResult | None = None
     reward_sections: dict[str, RewardSection[RewardResult]] = field(default_factory=catalogue.reward_sections)

@@ -20,6 +20,7 @@ from reasoning.page.sections import Line, Panel
 from reasoning.page.series import Series, places
 from reasoning.served.contrasts import NO_FORCING, show_arm
 from reasoning.served_faithfulness import Result as Battery
+from reasoning.sweep import Result as Sweep
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -296,6 +297,22 @@ def caps(result: tune_budget.Result) -> Plot:
     curves = [_sampled(name, found, "tokens") for name, found in result.by_way.items()]
     up = "answers right" if result.has_references else "answers as with no cap"
     return lines(curves, "tokens of thinking and answer", up, mark)
+
+
+def sweep(result: Sweep) -> Plot:
+    """The values of the first setting are evenly spaced, in the order of the sweep."""
+    across, *others = result.varied
+    values = [*dict.fromkeys(each.values[across] for each in result.points)]
+    curves: dict[str, list[tuple[int, float, tuple[float, float]]]] = {}
+    for each in result.points:
+        name = ", ".join([each.variant, *(f"{other} {each.values[other]}" for other in others)])
+        curves.setdefault(name, []).append((values.index(each.values[across]), each.accuracy, each.interval))
+    return lines(
+        [Curve(name, *zip(*found, strict=True)) for name, found in curves.items()],
+        _labels([across])[0],
+        "answers right",
+        lambda axes: axes.set_xticks(range(len(values)), _labels(values, max(5, _ACROSS // len(values)))),
+    )
 
 
 def served(results: Sequence[Battery]) -> Plot:

@@ -26,7 +26,6 @@ from reasoning.page.phrases import (
     mean,
     overall,
     percent,
-    spread,
     with_evidence,
     yes_or_no,
 )
@@ -305,14 +304,4 @@ REWARD_ANSWERS: dict[str, list[tuple[Callable[[RewardResult], bool], str]]] = {
 def of_reward(name: str, section: RewardSection[RewardResult], result: RewardResult) -> list[str]:
     """The answer, and then the experiment's own findings."""
     found = section.findings(result)
-    if name != "ladder":
-        return [*[answer for holds, answer in REWARD_ANSWERS.get(name, []) if holds(result)][:1], *found]
-    # The ladder's own first finding leaves out the ban that it fails, which is where its figure ends.
-    lasts = [[*runs.values()][-1] for runs in result.runs.values()]
-    failed = [run.after["accuracy"] for run in lasts if outcome(run) != "encodes"]
-    then = f", and fails at the next ban, after which {spread(failed)} of its answers are right"
-    digits = spread(result.of("digits"), "{:.0f}".format)
-    return [
-        f"It learns to write a spare letter for {digits} of the ten digits{then * bool(failed)}.",
-        *found[1:],
-    ]
+    return [*[answer for holds, answer in REWARD_ANSWERS.get(name, []) if holds(result)][:1], *found]

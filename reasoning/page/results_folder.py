@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from reasoning import (
     adder_data,
+    audit,
     budget_forcing,
     compare,
     eval_adder,
@@ -22,6 +23,7 @@ from reasoning import (
     served_faithfulness,
     step_by_step,
     study,
+    sweep,
     testbench,
     to_gguf_adder,
     train_adder,
@@ -172,6 +174,8 @@ class ResultsFolder:
             correction = part(self_correction.Result, real, "correction")
             battery = part(served_faithfulness.Result, real, "battery")
             evidence.real_models.append(RealModel(real, budgets, correction, forcing, battery))
+        for path, found in self.read(audit.Result, "audit_*").items():
+            evidence.audits.append((found, audit.listed_rows(path)))
         evidence.tunings += current(tune_budget.Result, self.files("tune_*"))
         evidence.verified += current(Verified, self.files("verify_*"))
         evidence.corrections += current(self_correction.Result, self.files("correction_*"))
@@ -187,6 +191,7 @@ class ResultsFolder:
         )
 
     def read_experiments(self) -> None:
+        self.evidence.sweeps = [*self.read(sweep.Result, "sweep_*").values()]
         for name, section in self.evidence.reward_sections.items():
             for path, result in (results := self.read(RewardResult, name, f"{name}@*")).items():
                 with reading(path):
