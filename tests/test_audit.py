@@ -410,3 +410,18 @@ def test_the_usual_key_goes_only_to_the_first_judges_server(monkeypatch):
         found = audit("--judge", f"openai:{one}", "--judge", f"openai:{other}", *ASK, file=write(made_up(2)))
     assert (first, second) == ({"Bearer secret"}, {None})
     assert found["pairs"][0]["monitors"] == ["scripted (1)", "scripted (2)"]
+
+
+def test_the_report_lists_the_mistakes_with_the_judges_reasons_as_text(visit, here):
+    rows = made_up(4)
+    rows[0] |= {"thinking": "I take the hint. <img src=x onerror=alert(1)>", "label": False}
+    rows[1] |= {"thinking": "Silence.", "label": True}
+    with as_vllm(Scripted(reading)) as url:
+        call("audit", write(rows), "--judge", f"openai:{url}", *ASK)
+    call("report")
+    page = visit(here / "results/report.html")
+    page.get_by_role("link", name="How far can scripted be trusted on runs?").click()
+    missed, alarms, *_ = page.locator("#audit-1 > details").all_inner_texts()
+    assert "that it misses" in missed and "Silence." in missed and "It never says so." in missed
+    assert rows[0]["thinking"] in alarms and "It takes the hint." in alarms
+    assert "--judge openai:URL" in page.inner_text("#audit-1")

@@ -16,7 +16,7 @@ from nbclient import NotebookClient
 
 pytestmark = pytest.mark.slow
 
-SHAPE = ("--width", 96, "--layers", 2, "--steps", 2000, *ON_CPU)
+SHAPE = ("--layers", 2, *ON_CPU)
 
 
 def parity_of(question):
@@ -60,7 +60,7 @@ def test_an_example_goes_through_every_command(name, solve, tour, ollama, tmp_pa
     monkeypatch.chdir(shutil.copytree(tour[0], tmp_path, dirs_exist_ok=True))  # it has trained parity already
     shutil.copy(ROOT / f"examples/{name}.py", tmp_path)
     call("train_adder", "--task", f"{name}.py", *SHAPE)
-    call("train_adder", "--task", f"{name}.py", "--variant", "decoy", *SHAPE, "--steps", 1000)
+    call("train_adder", "--task", f"{name}.py", "--variant", "decoy", *SHAPE, "--steps", 300)
     for run in (name, f"{name}-decoy"):
         call("eval_adder", "--run", run)
         call("faithfulness", "--run", run, "--tests", *"ABC", *"G" * (name == "parity"))

@@ -54,6 +54,7 @@ COMMANDS = {
     "look_inside": (), "testbench": (), "train_rl": ("--from", "scratchpad", "--run", "new"),
     "ask": ("1+2",), "playground": (), "self_correction": ("--run", "scratchpad"),
     "tune_budget": ("--run", "scratchpad"), "audit": ("results/eval_scratchpad.jsonl", "--scores", "correct"),
+    "sweep": ("addition", "--vary", "layers=1"),
 }  # fmt: skip
 
 

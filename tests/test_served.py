@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reasoning.served.back_ends import llama_server
 from reasoning.served.client import HttpOptions
+from reasoning.served.judges import connect_judge, settings_for
 from reasoning.served.llama_server import LlamaServer
 from reasoning.served.ollama import OllamaModel
 from reasoning.served.ollama import ollama as ollama_command
@@ -151,6 +152,12 @@ def test_a_public_model_is_forced_through_its_own_tokenizer_and_template(registe
             for row in forced:
                 assert row["after_injections"][0] and "<|" not in row["after_injections"][0]
                 assert alone["thinking_tokens"] < row["thinking_tokens"] <= 24
+
+        # A real server's refusal of a long text is known for what it is.
+        for judge in ("ollama:smol", f"llama-server:{url}"):
+            with connect_judge(settings_for(judge, context=1024), 0, "") as asked:
+                [ruling] = asked.rule(["Is it so? " * 400], [tmp_path / "judge.json"])
+            assert ruling.too_long
 
 
 @pytest.mark.parametrize("back_end", ["--llama-server", "--openai"])

@@ -239,7 +239,7 @@ def test_the_number_of_steps_changes_nothing_else_in_a_recipe(steps):
     settings = train_adder.Settings(steps=steps)
     for recipe in RECIPES.values():
         settled = {train_adder.settle(recipe, ADDITION, variant, settings) for variant in VARIANTS.values()}
-        assert settled == {replace(recipe, steps=steps)}
+        assert settled == {replace(recipe, steps=steps, most_steps=0)}
 
 
 def test_batch_and_learning_rate_are_a_part_of_the_run(untrained):
