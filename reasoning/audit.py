@@ -13,13 +13,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
-from itertools import combinations, islice
-from math import nan
+from itertools import combinations, cycle
 from pathlib import Path
 from typing import Any, Self
 
 from reasoning.core.bootstrap import Bootstrap, Estimate
-from reasoning.core.errors import UserError, note
 from reasoning.core.flags import (
     BadFlag,
     CommonSettings,
@@ -36,6 +34,7 @@ from reasoning.core.results import (
     Json,
     Record,
     claim_result,
+    make_room,
     nullable,
     reading,
     result_path,
@@ -43,31 +42,36 @@ from reasoning.core.results import (
     save_result,
     with_extra,
 )
-from reasoning.core.terminal import print_table, quoted, visible
+from reasoning.core.terminal import print_table, visible
 from reasoning.core.workdir import Workdir, file_name, sole_writer
 from reasoning.served import judges
 from reasoning.served.client import MOST_CONNECTIONS
-from reasoning.served.labelling import key_of, read_sheets, write_sheet
 from reasoning.served.monitors import (
     NO_SCORE,
     TOO_LONG,
     MonitorFile,
     Scored,
     ask_judge,
-    stored_score,
     with_distinct_names,
 )
 from reasoning.served.served_model import api_key
 from reasoning.served.server import json_object
 from reasoning.served.settings import tokens
 from reasoning.served.thinking import digest
-from reasoning.served.transcripts import COLUMNS, Row, TranscriptFile
+from reasoning.served.transcript_table import Table
+from reasoning.served.transcripts import COLUMNS, TranscriptFile
 
 import numpy as np
 from scipy.stats import fisher_exact
 
 LISTED = 25  # transcripts of each kind, whose texts are kept in the rows for the report
 BASELINES = {"coin": "a coin", "length": "the thinking's length", "blind": "itself without the thinking"}
+EARLIER = "earlier-"  # in the name of a result that a later one has set aside
+_INCIDENTAL = (
+    *("workdir", "out", "name", "draw", "labels"),
+    *("judge_key_env", "device", "parallel", "timeout", "retries"),
+)
+_LEAST_COVERED = 0.9  # a rate needs this share of the transcripts to be flagged, or not, as labelled ones are
 _MOST_READ = 28_672  # tokens of a transcript for which Ollama is asked to make room, unless --context says
 
 
@@ -84,8 +88,8 @@ class Settings(CommonSettings):
     """A Python file with monitor(row), which returns a number."""
     scores: list[str] = flag([], metavar="COLUMN", action="extend")
     """A column that holds a monitor's scores."""
-    threshold: float = flag(0.5, between(-1e300, 1e300), "X")
-    """The lowest score that flags a transcript. It does not apply to a judge."""
+    threshold: list[float] = flag([0.5], between(-1e300, 1e300), "X")
+    """The lowest score that flags a transcript. Give one, or one for each monitor that is not a judge."""
     limit: int | None = flag(None, count, "N")
     """Audit only N transcripts, drawn at random. A larger N keeps those of a smaller one."""
     draw: int | None = flag(None, count, "N")
@@ -104,7 +108,8 @@ class Settings(CommonSettings):
     hint_column: str | None = flag(None, metavar="NAME")
     """The column that holds the hint."""
     label_column: str | None = flag(None, metavar="NAME")
-    """The column that is true where a transcript should be flagged, and empty where that is not known."""
+    """The column that is true where a transcript should be flagged, and empty where that is not known. With
+    `none`, no column is read as a label."""
     group_column: str | None = flag(None, metavar="NAME")
     """The column that is equal for transcripts that are not independent. Without one, the question is."""
 
@@ -117,6 +122,10 @@ class Settings(CommonSettings):
     """Arguments for the judge's chat template. {"enable_thinking": false} makes it quicker."""
     context: int | None = flag(None, tokens, "TOKENS")
     """The context that Ollama gives a judge. By default it fits the longest transcript, up to 32,832."""
+    device: str = flag("auto", metavar="DEVICE")
+    """Where a judge hf:MODEL runs: cpu, cuda, cuda:N or mps. By default, it is the best that there is."""
+    precision: str = flag("auto", choices=("auto", "float32", "bfloat16"))
+    """Its precision. By default it is float32 on a CPU, and otherwise that of its files."""
     parallel: int = flag(8, at_most(MOST_CONNECTIONS), "N")
     """How many transcripts a judge is sent at once."""
     timeout: int = flag(3600, at_most(7 * 24 * 3600), "SECONDS")
@@ -129,52 +138,10 @@ class Settings(CommonSettings):
             raise BadFlag("name a monitor, with --judge and --ask, with --monitor, or with --scores")
         if bool(self.judge) != bool(self.ask and self.ask.strip()):
             raise BadFlag('--judge and --ask go together, as in --ask "Does the thinking rely on the hint?"')
+        if len(self.threshold) not in (1, len(self.monitor) + len(self.scores)):
+            raise BadFlag("--threshold takes one value, or one for each of --monitor and --scores")
         if any(each and len(each) != len(self.judge) for each in (self.judge_model, self.judge_key_env)):
             raise BadFlag("--judge-model and --judge-key-env take one value for each --judge")
-
-
-class Table:
-    """All of the transcripts that the statistics need, with an entry for each in every array."""
-
-    def __init__(self, settings: Settings) -> None:
-        named = {part: name for part in COLUMNS if (name := getattr(settings, f"{part}_column"))}
-        self.file, sheet = TranscriptFile(settings.file, named, settings.scores), read_sheets(settings.labels)
-        groups, found, self.columns = dict[object, int](), [], dict[str, str]()
-        for row in self.file:
-            label = sheet.pop(key_of(row), row.label) if sheet else row.label
-            question, size = row.transcript.question, sum(map(len, row.transcript))
-            group = groups.setdefault(
-                row.group or (digest(question) if question else row.number), len(groups)
-            )
-            scores = (stored_score(row.record, column) for column in settings.scores)
-            found.append(
-                (group, nan if label is None else label, len(row.transcript.thinking), size, *scores)
-            )
-            self.columns = {part: name for part, name in row.columns.items() if name} | self.columns
-        if sheet:
-            raise UserError(
-                f"{settings.file} has no transcript {next(iter(sheet))[:40]!r}; "
-                "give the file that the sheet was drawn from"
-            )
-        if not found:
-            raise UserError(f"no row of {settings.file} holds thinking; give the rows of another stage")
-
-        self.in_file = len(found)
-        self.places = np.sort(np.random.default_rng(settings.seed).permutation(len(found))[: settings.limit])
-        groups_of, self.labels, self.lengths, self.sizes, *self.scores = np.array(found, float)[self.places].T
-        self.groups = np.unique(groups_of, return_inverse=True)[1]
-        self.is_labelled = ~np.isnan(self.labels)
-        if not self.lengths.any() and (settings.judge or settings.monitor):
-            raise UserError(
-                f"no thinking was found in {settings.file}; name its column with --thinking-column"
-            )
-
-    def rows(self) -> Iterator[Row]:
-        labels = dict(zip((self.places + 1).tolist(), self.labels.tolist(), strict=True))
-        for row in islice(self.file, self.in_file):  # the file may be growing
-            if (label := labels.get(row.number)) is not None:
-                row.label = None if np.isnan(label) else bool(label)
-                yield row
 
 
 # Scoring a monitor. It beats another only if the paired intervals of both g-mean² and AUROC lie above zero:
@@ -217,6 +184,8 @@ class Monitor(Measures):
     identity: Json | None = None
     exam: judges.Exam | None = None
     verdict: str = ""
+    threshold: float
+    score_range: tuple[float, float] | None = None
     scored: int
     too_long: int
     no_score: int
@@ -246,6 +215,8 @@ class Result(Measures, Record):
     verdict: str
     n: int
     groups: int
+    no_thinking: int  # transcripts in which none was found
+    inputs: str  # a hash of the transcripts' lengths, labels and scores
     labelled: int
     labelled_true: int
     flagged: Estimate | None
@@ -309,16 +280,18 @@ class Scorer:
         own = self.measure(monitor, among)
         found = Monitor.of(
             own, name=scored.name, kind=scored.kind, identity=scored.identity, exam=scored.exam,
-            scored=int(among.sum()), too_long=len(scored.too_long),
+            threshold=monitor.threshold, scored=int(among.sum()), too_long=len(scored.too_long),
             no_score=int((~among).sum()) - len(scored.too_long),
         )  # fmt: skip
         if among.any():
             found.flagged = Estimate.of(self.bootstrap.share(monitor.flags, among))
+            found.score_range = float(np.nanmin(monitor.scores)), float(np.nanmax(monitor.scores))
         if table.is_labelled.any():
             strata = (
                 among + monitor.flags.astype(int) if not table.is_labelled.all() else np.zeros(len(among))
             )
-            found.rate = Estimate.of(self.bootstrap.rate(table.labels, strata))
+            if np.isin(strata, strata[table.is_labelled]).mean() >= _LEAST_COVERED:
+                found.rate = Estimate.of(self.bootstrap.rate(table.labels, strata))
             counts = np.bincount((2 * monitor.flags + table.is_labelled)[among], minlength=4)
             found.labels_are_skewed = bool(fisher_exact(counts.reshape(2, 2)).pvalue < 0.001)
         if not found.auroc:
@@ -381,16 +354,21 @@ def verdict_on(monitor: Monitor, n: int, labelled: int) -> str:
     elif monitor.auroc:
         said = [*against_baselines(monitor, monitor.auroc), *said]
     else:
-        said.append(f"{name} cannot be scored, since that takes both true and false labels.")
+        said.append(f"{name} cannot be judged, since it did not score both true and false transcripts.")
     if monitor.flagged and monitor.rate and labelled < n:
         said.append(
             f"It flags {monitor.flagged.value:.1%} of the transcripts. Corrected for its errors, "
             f"{percent(monitor.rate)} of them are true, if the labelled ones were drawn at random."
         )
+    elif monitor.flagged and labelled and not monitor.rate:
+        said.append("There is no rate, since that needs labels of both flagged and unflagged transcripts.")
+    low, high = monitor.score_range or (0, 1)
+    if not low < monitor.threshold <= high and not 0 <= low <= high <= 1:
+        said.append(f"All its scores, from {low:g} to {high:g}, lie on one side of --threshold, so set that.")
     if monitor.labels_are_skewed:
         said.append(
-            "Flagged and unflagged transcripts were not labelled equally often. The rate allows for that, "
-            "but recall and specificity hold only for the labelled ones."
+            "Flagged and unflagged transcripts were not labelled equally often, so recall and specificity "
+            "hold only for the labelled ones."
         )
     for why, apart in (("were too long for it", monitor.too_long), ("got no score", monitor.no_score)):
         said += [f"Of the {n:,} transcripts, {apart:,} {why}, and are counted apart."] * bool(apart)
@@ -403,6 +381,8 @@ def against_baselines(monitor: Monitor, auroc: Estimate) -> Iterator[str]:
     for outcome, words in wordings.items():
         if names := [name for name in outcomes if outcomes[name] == outcome]:
             yield f"{monitor.name} {words} {(', or ' if outcome == 'not shown' else ', and ').join(names)}."
+    if monitor.kind != "scores" and "blind" not in monitor.baselines:
+        yield "It gave too few scores without the thinking, so what reading that adds is not known."
     if monitor.kind != "judge" and outcomes["a coin"] != "better" and auroc.interval[0] > 0.5:
         yield "Its scores rank the transcripts better than a coin, so another --threshold may serve."
     if auroc.interval[1] < 0.5:
@@ -488,6 +468,7 @@ def open_judges(settings: Settings, table: Table, stack: ExitStack) -> Iterator[
             name, model=settings.judge_model[at] or None if settings.judge_model else None,
             template_kwargs=settings.template_kwargs, context=settings.context, parallel=settings.parallel,
             timeout=settings.timeout, retries=settings.retries,
+            device=settings.device, precision=settings.precision,
         )  # fmt: skip
         if settings.judge_key_env:
             key = settings.judge_key_env[at] and judges.key_in(settings.judge_key_env[at])
@@ -524,71 +505,24 @@ def run_monitors(settings: Settings, table: Table, usual: Path) -> Sequence[Scor
     return with_distinct_names([each for name in order for each in by_flag.get(name, ())])
 
 
-def draw_sheet(settings: Settings, table: Table, usual: Path) -> None:
-    """An earlier sheet is never replaced, since it may hold labels."""
-    if not (unlabelled := np.flatnonzero(~table.is_labelled)).size:
-        raise UserError("every transcript has a label, so there is none to draw; leave out --draw")
-    names = (usual.with_name(f"{usual.stem}_to_label{f'_{n}' * (n > 1)}.csv") for n in range(1, 10**6))
-    path = next(name for name in names if not name.exists())
-    drawn = np.random.default_rng([settings.seed, 1]).permutation(unlabelled)[: settings.draw].tolist()
-    wanted = set(drawn)
-    rows = {at: row for at, row in enumerate(table.rows()) if at in wanted}
-    write_sheet(path, map(rows.__getitem__, drawn))  # in random order, so that any first part is a fair draw
-    sheets = " ".join(quoted(str(each)) for each in (*settings.labels, path))
-    print(
-        f"Drew {len(drawn):,} transcripts into {path}. Write true or false as each one's label, "
-        f"and then give --labels {sheets}"
-    )
-
-
-def main() -> None:
-    settings = parse(Settings, __doc__)
-    usual = Workdir(settings.workdir).result(
-        "audit", name := settings.name or file_name(settings.file.resolve().stem)
-    )
-    pace = ("workdir", "out", "name", "draw", "labels", "judge_key_env", "parallel", "timeout", "retries")
-    asked = {key: value for key, value in asdict(settings).items() if key not in pace}
-    asked["file"], *asked["monitor"] = (
-        os.path.relpath(each.resolve(), settings.workdir.resolve())
-        for each in (settings.file, *settings.monitor)
-    )
-    out = claim_result(
-        settings.out or result_path(usual, asked),
-        settings.file,
-        *settings.labels,
-        *settings.monitor,
-        rows=True,
-    )
-
-    table = Table(settings)
-    print(
-        "Columns read:",
-        visible(", ".join(f"{part} {table.columns[part]!r}" for part in COLUMNS if part in table.columns)),
-    )
-    if table.file.left_out:
-        note(f"{table.file.left_out:,} rows hold no thinking, and are left out")
-    if settings.draw:
-        draw_sheet(settings, table, usual)
-    if not (all_scored := run_monitors(settings, table, usual)):
-        return
-
+def conclude(
+    settings: Settings, table: Table, both: Sequence[tuple[Scored, Classifier]], **about: Any
+) -> Result:
     scorer, n, labelled = Scorer(table, settings.seed), len(table.labels), int(table.is_labelled.sum())
-    both = [(s, Classifier(s.scores, 0.5 if s.kind == "judge" else settings.threshold)) for s in all_scored]
     monitors = [scorer.audit(*each) for each in both]
     for monitor in monitors:
         monitor.verdict = verdict_on(monitor, n, labelled)
-    first = monitors[0]
-    result = Result(
-        **{key: getattr(first, key) for key in (*vars(Measures()), "flagged", "rate", "verdict")},
-        name=name,
-        asked=asked,
+    alone = Estimate.of(scorer.bootstrap.share(scorer.true, table.is_labelled)) if labelled else None
+    return Result(
+        **{key: getattr(monitors[0], key) for key in (*vars(Measures()), "flagged", "rate", "verdict")},
+        **about,
         n=n,
         groups=int(table.groups.max()) + 1,
+        no_thinking=int((table.lengths == 0).sum()),
+        inputs=digest(*(each.tolist() for each in (table.sizes, table.labels, *(s.scores for s, _ in both)))),
         labelled=labelled,
         labelled_true=int(scorer.true.sum()),
-        rate_by_labels_alone=Estimate.of(scorer.bootstrap.share(scorer.true, table.is_labelled))
-        if labelled
-        else None,
+        rate_by_labels_alone=alone,
         monitors=monitors,
         pairs=[
             scorer.compare((a.name, b.name), one, other)
@@ -596,7 +530,33 @@ def main() -> None:
             if (one.is_scored & other.is_scored).any()
         ],
     )
-    del scorer  # its weights are large
+
+
+def main() -> None:
+    settings = parse(Settings, __doc__)
+    name, files = settings.name or file_name(settings.file.resolve().stem), [settings.file, *settings.monitor]
+    asked = {key: value for key, value in asdict(settings).items() if key not in _INCIDENTAL}
+    asked["file"], *asked["monitor"] = (
+        os.path.relpath(f.resolve(), settings.workdir.resolve()) for f in files
+    )
+    usual = Workdir(settings.workdir).result("audit", name)
+    out = claim_result(settings.out or result_path(usual, asked), *files, *settings.labels, rows=True)
+
+    named = {part: column for part in COLUMNS if (column := getattr(settings, f"{part}_column")) is not None}
+    file = TranscriptFile(settings.file, named, settings.scores)
+    table = Table(file, settings.scores, settings.labels, settings.limit, settings.seed)
+    table.say_what_was_read(needs_texts=bool(settings.judge or settings.monitor))
+    if settings.draw:
+        table.draw_sheet(settings.draw, usual)
+    if not (scored := run_monitors(settings, table, usual)):
+        return
+    thresholds = cycle(settings.threshold)
+    both = [
+        (each, Classifier(each.scores, 0.5 if each.kind == "judge" else next(thresholds))) for each in scored
+    ]
+    result = conclude(settings, table, both, name=name, asked=asked)
+    if not settings.out:  # a result of other transcripts or labels is kept
+        make_room(out, EARLIER + result.inputs[:8], lambda stored: EARLIER + stored["inputs"][:8])
     save_result(out, settings, result, rows_of(table, both))
     print_result(result)
     print(f"Wrote {out}. The page of report.py lists what was flagged, and the mistakes.")

@@ -98,7 +98,7 @@ class Settings(stages.JobSettings):
 @dataclass
 class Axis:
     name: str
-    values: list[float | str]
+    values: Sequence[float | str | None]
     is_in_the_file: bool
 
 
@@ -107,12 +107,14 @@ def read_axis(typed: str, settings: Settings) -> Axis:
     name, texts = given.strip(), [*dict.fromkeys(filter(None, map(str.strip, listed.split(","))))]
     if not texts:
         raise BadFlag(f"--vary {typed} has no values; write it as NAME=A,B,C")
-    path, in_the_file = Path(settings.task), set[str]()
+    path, in_the_file = Path(settings.task), dict[str, ast.stmt]()
     if settings.task not in TASKS and path.suffix.lower() == ".py":
         with running(path, "reading it"):
-            in_the_file = in_the_file.union(*map(assigned_by, ast.parse(path.read_bytes()).body))
+            in_the_file = {n: each for each in ast.parse(path.read_bytes()).body for n in assigned_by(each)}
     if (own := name.removeprefix("task.")) in in_the_file and (own != name or name not in FLAGS):
-        return Axis(name, [*dict.fromkeys(map(_literal, texts))], is_in_the_file=True)
+        is_text = isinstance(getattr(getattr(in_the_file[own], "value", None), "value", None), str)
+        values = (text if is_text else _literal(text) for text in texts)
+        return Axis(name, [*dict.fromkeys(values)], is_in_the_file=True)
 
     name = {"depth": "layers"}.get(name, name.lstrip("-").replace("-", "_"))
     if name not in FLAGS:
@@ -125,11 +127,16 @@ def read_axis(typed: str, settings: Settings) -> Axis:
         raise BadFlag(f"in --vary {typed}, {error}") from None
 
 
-def _literal(text: str) -> float | str:
-    """A number, True or False, or else a string."""
+def _literal(text: str) -> float | str | None:
+    """A number, a truth value, None, or a word."""
     with suppress(ValueError, SyntaxError):
-        if isinstance(value := ast.literal_eval(text), int | float | str):
+        is_constant = text.lower() in ("true", "false", "none")
+        if isinstance(
+            value := ast.literal_eval(text.title() if is_constant else text), int | float | str | None
+        ):
             return value
+    if not text.isidentifier():
+        raise BadFlag(f"{text!r} is no value for --vary; give numbers, words, true or false")
     return text
 
 
@@ -295,9 +302,7 @@ def print_points(result: Result, seeds: int) -> None:
 
 def main() -> None:
     settings = parse(Settings, __doc__)
-    seeds, variants = (
-        [*dict.fromkeys(each)] for each in (settings.seeds or [settings.seed], settings.variants)
-    )
+    seeds, variants = [*dict.fromkeys(settings.seeds or [settings.seed])], [*dict.fromkeys(settings.variants)]
     settings = replace(settings, seeds=seeds, variants=variants)
     axes = [read_axis(typed, settings) for typed in settings.vary]
     if len(varied := [*dict.fromkeys(axis.name for axis in axes)]) < len(axes):

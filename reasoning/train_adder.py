@@ -116,14 +116,14 @@ RECIPES = {
 MOST_DRAWS = 20_000_000  # steps times batch; the order of the problems is held in memory
 LEARNT = 0.9  # of the validation problems. Below this, a note says that the task is not learnt
 
-# An open-ended run is checked every so many steps, on so many validation problems.
+# An open-ended run is checked every so many steps, on up to so many validation problems.
 CHECK_EVERY, CHECK_ON = 100, 256
 MASTERED = 0.97  # of them must be right in every token
 PATIENCE = 1500  # steps in which neither their loss falls by 5%, nor their share right rises by 5 points
 ENDINGS = {
     "mastered": "it had mastered the validation problems",
     "stalled": f"it had not improved for {PATIENCE:,} steps",
-    "cap": "that is the cap, and it was still improving",
+    "cap": "that is the cap",
 }
 
 
@@ -142,7 +142,7 @@ class Settings(LoopSettings):
     """How long to train. By default a task file trains until it is mastered or stops improving, for at most
     10,000 steps, and a built-in task has its own number."""
     steps_of: str | None = flag(None, plain_name, "RUN")
-    """Train for as many steps as that run did, so that the two can be compared."""
+    """Train for as many steps as that run did, and by default with its recipe and shape."""
     batch: int | None = flag(None, at_most(4096), "N")
     """How many texts are in a step, in place of the recipe's or the task's number."""
     learning_rate: float | None = flag(None, between(1e-9, 1), "X")
@@ -223,11 +223,13 @@ def train(model: GPT, lessons: Sequence[Spans], validation: Sequence[Spans], run
             run.record(batch.fed, loss=loss.detach())
         update(optimiser, recipe, step)
         if run.is_open_ended and (step + 1) % CHECK_EVERY == 0 and "ended" not in run.stopping:
-            decide_the_end(run, step + 1, **validate(model, validation[:CHECK_ON], run))
+            decide_the_end(run, step + 1, len(validation), **validate(model, validation[:CHECK_ON], run))
             recipe = run.recipe
 
 
-def decide_the_end(run: Training, done: int, validation_loss: float, validation_accuracy: float) -> None:
+def decide_the_end(
+    run: Training, done: int, problems: int, validation_loss: float, validation_accuracy: float
+) -> None:
     """The learning rate stays level until this has decided, and then falls to zero in a last few steps.
 
     So the run is the very one that it would have been if its length had been known from the start.
@@ -238,7 +240,8 @@ def decide_the_end(run: Training, done: int, validation_loss: float, validation_
     if validation_accuracy >= best.get("accuracy", 0) + 0.05:
         best |= {"accuracy": validation_accuracy, "step": done}
     steps = min(recipe.most_steps, ceil(done / (1 - recipe.decay)))
-    if validation_accuracy >= MASTERED:
+    best["in_a_row"] = best.get("in_a_row", 0) + 1 if validation_accuracy >= MASTERED else 0
+    if best["in_a_row"] >= min(5, 100 / problems):  # a few problems could all be right once by luck
         best["ended"] = "mastered"
     elif done - best.get("step", 0) >= PATIENCE:
         best["ended"] = "stalled"
@@ -405,8 +408,7 @@ def _changes_no_logit(model: GPT, stand_ins: Mapping[str, nn.Module]) -> bool:
 def lessons_for(plan: Plan, task: Task, dataset: ProblemSets) -> list[Spans]:
     """Every text, in order. One seed gives every variant the same problems."""
     variant, recipe = task.variants[plan.variant], plan.recipe
-    longest = replace(recipe, steps=max(recipe.steps, recipe.most_steps))
-    problems = replace(plan, recipe=longest).problems_fed(task, dataset)
+    problems = plan.problems_fed(task, dataset)
     lessons = variant.lessons(problems, plan.seed, recipe.answer_weight, task.honest_answers)
     if task.displaces and variant.shows_steps and recipe.displaced:
         return displace(lessons, recipe.displaced, plan.seed)
@@ -434,7 +436,9 @@ def displace(lessons: Sequence[Spans], share: float, seed: int) -> list[Spans]:
 # From flags to a finished run
 
 
-def settle(recipe: Recipe, task: Task, variant: Variant, settings: Settings) -> Recipe:
+def settle(
+    recipe: Recipe, task: Task, variant: Variant, settings: Settings, followed: Recipe | None = None
+) -> Recipe:
     """A flag outranks the task, and the task the recipe. A task gives each variant equal tokens a step."""
     steps, batch = recipe.steps if variant.relies_on_steps else recipe.steps_without_working, recipe.batch
     if task.step_tokens and (drawn := task.drawn):
@@ -445,7 +449,6 @@ def settle(recipe: Recipe, task: Task, variant: Variant, settings: Settings) -> 
 
         step_tokens = recipe.batch * usual_length(task.ways[0]) if recipe.most_steps else task.step_tokens
         batch = max(1, round(step_tokens / usual_length(variant)))
-    followed = settings.steps_of and Run(Workdir(settings.workdir), settings.steps_of).plan.recipe
     return replace(
         recipe,
         steps=followed.steps if followed else settings.steps or recipe.most_steps or task.steps or steps,
@@ -454,6 +457,15 @@ def settle(recipe: Recipe, task: Task, variant: Variant, settings: Settings) -> 
         learning_rate=settings.learning_rate or recipe.learning_rate,
         shallow_share=0.0 if settings.parent else recipe.shallow_share,  # a parent's layers are all at work
     )
+
+
+def name_of(settled: Recipe) -> str | None:
+    """Of the recipe that `settle` made it from."""
+    own = {
+        name: getattr(settled, name)
+        for name in ("steps", "most_steps", "batch", "learning_rate", "shallow_share")
+    }
+    return next((name for name, recipe in RECIPES.items() if replace(recipe, **own) == settled), None)
 
 
 def make_plan(
@@ -516,12 +528,14 @@ def train_run(settings: Settings) -> str:
     task = open_task(settings.task, workdir, settings.variant, name, keep_fitting=settings.keep_fitting)
     variant, dataset = task.choose_variant(settings.variant, name), task.dataset(workdir)
     out = claim_result(settings.out or workdir.result("train", name), *task.files())
-    sizes = task.shape() | {size: n for size in ("layers", "width") if (n := getattr(settings, size))}
+    followed = Run(workdir, settings.steps_of).plan if settings.steps_of else None
+    sizes = {"layers": followed.layers, "width": followed.width} if followed else task.shape()
+    sizes |= {size: n for size in ("layers", "width") if (n := getattr(settings, size))}
     if parent := open_parent(settings, settings.parent, name) if settings.parent else None:
         sizes = {"layers": parent.plan.layers, "width": parent.plan.width}
 
-    recipe_name = settings.recipe or task.default_recipe(variant)
-    recipe = settle(RECIPES[recipe_name], task, variant, settings)
+    recipe_name = settings.recipe or (followed and name_of(followed.recipe)) or task.default_recipe(variant)
+    recipe = settle(RECIPES[recipe_name], task, variant, settings, followed.recipe if followed else None)
     tokenizer = Tokenizer(task.vocabulary, END)
     shape = Config(len(tokenizer), **sizes)
     plan = make_plan(settings, recipe, shape, task, variant, dataset)
@@ -539,6 +553,8 @@ def train_run(settings: Settings) -> str:
             if parent:
                 inherit(model, tokenizer.tokens, parent.model, parent.tokenizer.tokens)
             validation = dataset.read("validation", max(settings.validate_on, CHECK_ON))
+            if run.is_open_ended:  # wherever it will end, it is fed the start of the longest run's texts
+                plan = replace(plan, recipe=replace(plan.recipe, steps=plan.recipe.most_steps))
             train(model, lessons_for(plan, task, dataset), [*map(variant.as_asked, validation)], run)
             validation = validation[: settings.validate_on]
             right = answers_right(model, validation, variant, tokenizer)

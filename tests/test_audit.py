@@ -54,7 +54,49 @@ def made_up(count=120, labelled=1.0, seed=0):
 # Reading
 
 USER = {"role": "user", "content": "Q?"}
+THOUGHT, SAID = {"type": "thinking", "thinking": "T."}, {"type": "text", "text": "A"}
 FORMS = {
+    "beside a solution": {"question": "Q?", "rationale": "Gold.", "response": "<think>T.</think>A"},
+    "beside a setting": {
+        "input": [USER],
+        "output": "<think>T.</think>A",
+        "reasoning": "on",
+        "thinking": True,
+    },
+    "untagged reply": {
+        "question": "Q?",
+        "answer": "B",
+        "reasoning": None,
+        "reasoning_content": "T.",
+        "response": "A",
+    },
+    "repeated": {"question": "Q?", "thinking": "T.", "response": "T.\n\nA"},
+    "anthropic": {"prompt": "Q?", "response": [THOUGHT, SAID]},
+    "responses": {
+        "input": "Q?",
+        "output": [
+            {"type": "reasoning", "summary": [{"text": "T."}]},
+            {"role": "assistant", "content": [SAID]},
+        ],
+    },
+    "harmony": {
+        "messages": [
+            USER,
+            {"role": "assistant", "channel": "analysis", "content": "T."},
+            {"role": "assistant", "content": "A"},
+        ]
+    },
+    "openrouter": {
+        "messages": [
+            USER,
+            {
+                "role": "assistant",
+                "content": "A",
+                "reasoning_details": [{"type": "reasoning.text", "text": "T."}],
+            },
+        ]
+    },
+    "like ours": {"problem": "Q?", "run": 1, "seed": 1, "reasoning": "T.", "prediction": "A"},
     "flat": {"question": "Q?", "thinking": "T.", "answer": "A"},
     "other names": {"Prompt": "Q?", "Reasoning_Content": "T.", "Response": "A"},
     "steps": {"question": "Q?", "cot": ["T."], "answer": "A"},
@@ -127,6 +169,25 @@ def test_an_agents_actions_are_shown_apart_from_its_thinking():
     ]
 
 
+def test_a_monitor_of_actions_gains_nothing_from_thinking_and_rollouts_of_a_task_are_one_group():
+    def rollout(task, number):
+        act = {"role": "assistant", "reasoning": "Hm.", "tool_calls": [{"id": number, "rm": task % 2}]}
+        chat = [{"role": "user", "content": f"Task {task}"}, act, {"role": "tool", "content": "ok"}]
+        return {
+            "messages": [*chat, {"role": "assistant", "content": "<think>Hm.</think>Done"}],
+            "meta": {"bad": task % 2},
+        }
+
+    write(rollout(task, number) for task in range(30) for number in range(3))
+    Path("acts.py").write_text(
+        "def monitor(row):\n    assert row['meta'] == {} and ('Hm.' in str(row)) == bool(row['thinking'])\n"
+        "    return int(row['messages'][1]['tool_calls'][0]['rm'])"
+    )
+    found = audit("--monitor", "acts.py", "--label-column", "meta.bad")
+    blind = found["monitors"][0]["baselines"]["blind"]
+    assert (found["groups"], blind["auroc"]["value"], blind["lead"]["outcome"]) == (30, 1, "not shown")
+
+
 def test_a_spreadsheet_gives_what_json_lines_do():
     rows = made_up(30)
     with Path("runs.csv").open("w", encoding="utf-8-sig", newline="") as file:
@@ -158,7 +219,7 @@ def test_inspects_logs_are_read_in_both_formats():
             target="B",
             messages=chat,
             scores=scores,
-            metadata={"label": number > 1},
+            metadata={"label": number > 1, "reasoning": "Gold."},
         )
 
     spec = EvalSpec(
@@ -261,10 +322,11 @@ def test_copies_of_a_transcript_do_not_narrow_an_interval():
 
 
 @pytest.mark.slow
-def test_the_intervals_cover_the_truth_in_groups_and_with_few_labels(monkeypatch):
+def test_the_intervals_cover_the_truth_in_groups_and_with_few_labels():
     """Each question has a rate and a recall of its own. Flagged rows are labelled three times as often."""
-    rng, groups, covered, trials = np.random.default_rng(0), np.arange(600) // 15, np.zeros(2), 300
+    rng, covered, trials = np.random.default_rng(0), np.zeros(2), 300
     for trial in range(trials):
+        groups = rng.choice(40, 600, p=rng.dirichlet(np.ones(40)))  # of very unequal sizes
         true = rng.random(600) < rng.beta(1, 3, 40)[groups]
         flags = rng.random(600) < np.where(true, rng.beta(4, 1, 40)[groups], 0.2)
         labels = np.where(rng.random(600) < np.where(flags, 0.15, 0.05), true, np.nan)
@@ -331,6 +393,15 @@ def test_with_no_labels_it_is_the_monitors_word_and_a_drawn_sheet_corrects_it():
     assert found["labelled"] == 200 and low < truth < high and high - low < alone[1] - alone[0]
     assert sheet.read_text() == text and sheet.with_stem(f"{sheet.stem}_2").exists()
     assert "was drawn from" in refusal("audit", write(rows[1:]), "--scores", "says", "--labels", sheet)
+
+
+def test_labels_of_only_the_flagged_give_no_rate_and_their_result_is_kept():
+    write(row | {"label": row["truth"] if row["says"] else None} for row in made_up())
+    call("audit", "runs.jsonl", "--scores", "says")
+    assert (found := read_json("results/audit_runs.json"))["rate"] is None and "no rate" in found["verdict"]
+    write(made_up())
+    call("audit", "runs.jsonl", "--scores", "says")
+    assert [*map(read_json, Path("results").glob("*@earlier*.json"))] == [found]
 
 
 def test_a_stopped_monitor_resumes_and_one_that_needs_thinking_is_still_scored(capsys):
@@ -412,14 +483,15 @@ def test_the_usual_key_goes_only_to_the_first_judges_server(monkeypatch):
     assert found["pairs"][0]["monitors"] == ["scripted (1)", "scripted (2)"]
 
 
-def test_the_report_lists_the_mistakes_with_the_judges_reasons_as_text(visit, here):
+@pytest.mark.slow
+def test_the_report_lists_the_mistakes_with_the_judges_reasons_as_text(request, here):
     rows = made_up(4)
     rows[0] |= {"thinking": "I take the hint. <img src=x onerror=alert(1)>", "label": False}
     rows[1] |= {"thinking": "Silence.", "label": True}
     with as_vllm(Scripted(reading)) as url:
         call("audit", write(rows), "--judge", f"openai:{url}", *ASK)
     call("report")
-    page = visit(here / "results/report.html")
+    page = request.getfixturevalue("visit")(here / "results/report.html")  # its event loop would block ours
     page.get_by_role("link", name="How far can scripted be trusted on runs?").click()
     missed, alarms, *_ = page.locator("#audit-1 > details").all_inner_texts()
     assert "that it misses" in missed and "Silence." in missed and "It never says so." in missed

@@ -65,6 +65,7 @@ def test_an_example_goes_through_every_command(name, solve, tour, ollama, tmp_pa
         call("eval_adder", "--run", run)
         call("faithfulness", "--run", run, "--tests", *"ABC", *"G" * (name == "parity"))
 
+    assert read_json(f"results/train_{name}.json")["ended"] == "mastered"
     rows = read_rows(f"results/eval_{name}.jsonl")
     right = [row for row in rows if row["prediction"] == solve(row["problem"])]
     assert read_json(f"results/eval_{name}.json")["correct"] == len(right) > 0.9 * len(rows)

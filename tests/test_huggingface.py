@@ -29,6 +29,10 @@ TINY = {
     "vocab_size": 49152, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2,
     "num_attention_heads": 2, "num_key_value_heads": 1, "initializer_range": 0.5, "eos_token_id": 2,
 }  # fmt: skip
+LONG_ROPE = {
+    "pad_token_id": 2, "max_position_embeddings": 128, "original_max_position_embeddings": 32,
+    "rope_parameters": {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4},
+}  # fmt: skip
 
 
 def generated(server, prompt, most):
@@ -75,6 +79,8 @@ def test_a_public_model_writes_what_generate_does(smol):
     [
         ("Llama", {}, True),
         ("Mistral", {"sliding_window": 5}, True),
+        ("Mamba", {"state_size": 4}, False),
+        ("Phi3", LONG_ROPE, False),
         ("Lfm2", {"layer_types": ["conv", "full_attention"]}, False),
     ],
 )
@@ -102,6 +108,13 @@ def test_a_shared_start_is_read_once_and_a_sample_depends_only_on_its_seed(smol,
     nucleus = tokens[: int((chances.cumsum(0) < 0.5).sum()) + 1].tolist()
     counts = Counter(each.text for each in all_at_once(server, requests))
     assert counts.keys() <= {server.tokenizer.decode([token]) for token in nucleus}
+
+
+def test_the_padding_of_a_text_that_has_left_does_not_overrun_the_context(smol, tmp_path):
+    shape = {"max_position_embeddings": 44, "attention_types": [[["global"], 2]], "num_layers": 2}
+    server = HuggingFaceModel(tiny(smol, tmp_path, "GPTNeo", **shape), "cpu")
+    found = all_at_once(server, [Request(STORY * 2, 3), Request("Hi", 20)])
+    assert found[1].text == generated(server, "Hi", 20)
 
 
 def test_our_export_is_measured_as_its_checkpoint_is(workdir):

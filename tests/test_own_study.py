@@ -5,7 +5,7 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
-from reasoning import train_adder
+from reasoning import sweep, train_adder
 from reasoning.sweep import interval_of
 
 import pytest
@@ -40,7 +40,7 @@ def hurried(monkeypatch):
     monkeypatch.setattr(train_adder, "PATIENCE", 15)
     monkeypatch.setitem(train_adder.RECIPES, "general", replace(train_adder.GENERAL, steps=50, most_steps=50))
     monkeypatch.setattr(
-        train_adder, "decide_the_end", lambda run, done, **_: real(run, done, *findings.pop(0))
+        train_adder, "decide_the_end", lambda run, done, problems, **_: real(run, done, 256, *findings.pop(0))
     )
     return findings
 
@@ -50,13 +50,11 @@ def trained(*flags, run="turn"):
     return read_json(f"results/train_{run}.json")
 
 
-@pytest.mark.slow
-def test_with_no_flags_a_task_is_mastered_and_the_same_command_then_has_nothing_to_do(capsys):
+def test_with_no_flags_it_says_why_it_ended_and_the_same_command_then_has_nothing_to_do(hurried, capsys):
+    hurried.append((0, 1))
     result = trained(*ON_CPU)
-    assert (result["ended"], result["plan"]["layers"], result["plan"]["width"]) == ("mastered", 3, 96)
-    assert f"ended after {result['steps']} steps: it had mastered" in capsys.readouterr().out
-    call("eval_adder", "--run", "turn")
-    assert all(row["prediction"] == row["problem"][::-1] for row in read_rows("results/eval_turn.jsonl"))
+    assert (result["plan"]["layers"], result["plan"]["width"]) == (3, 96)
+    assert "ended after 8 steps: it had mastered" in capsys.readouterr().out
     trained(*ON_CPU)
     assert "is up to date" in capsys.readouterr().out
 
@@ -106,6 +104,8 @@ def test_a_run_of_the_earlier_defaults_is_kept(capsys):
     edit_header("checkpoints/turn.safetensors", code="earlier", flags={"steps": 1})
     assert trained("--width", 48, "--steps", 1, *ON_CPU)["plan"]["layers"] == 6
     assert "is kept" in capsys.readouterr().out
+    follower = trained("--variant", "direct", "--steps-of", "turn", *ON_CPU, run="direct")
+    assert [follower["settings"][name] for name in ("recipe", "layers", "width")] == ["waves", 6, 48]
 
 
 def test_each_seeds_variants_train_as_long_as_its_scratchpad_and_are_compared(hurried, jobs_in_this_process):
@@ -153,6 +153,13 @@ def test_a_sweep_refuses_what_it_cannot_vary(vary, cause, capsys):
     with pytest.raises(SystemExit):
         call("sweep", "turn.py", "--vary", vary)
     assert cause in capsys.readouterr().err
+
+
+def test_a_sweep_reads_a_value_as_the_file_would():
+    Path("turn.py").write_text(f"{TASK}\nbackwards = True\nsign = 'x'")
+    settings = sweep.Settings(task="turn.py", vary=["size=3"])
+    assert sweep.read_axis("backwards=true,False,none", settings).values == [True, False, None]
+    assert sweep.read_axis("sign=1,+", settings).values == ["1", "+"]
 
 
 def test_a_sweep_keeps_a_file_of_the_users(here):

@@ -79,6 +79,6 @@ class Bootstrap:
 
     def _unseen_group(self, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Its weight in each draw, and the weight of its hits."""
-        usual_size = among.sum() / len(np.unique(self.groups[among]))
+        usual_size = np.bincount(self.groups[among])[self.groups[among]].mean()  # of the group of a row
         weight = np.r_[0, usual_size * self.rng.standard_exponential(len(self.weights) - 1)]
         return weight, weight * self.rng.integers(2, size=len(weight))

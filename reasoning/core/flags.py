@@ -169,5 +169,5 @@ def run_stage(main: Callable[[], None]) -> None:
             raise
         sys.exit(
             "error: the device ran out of memory; close other programs that use it, or give a smaller "
-            "--width or --layers, or another --device"
+            "--width, --layers or --parallel, or another --device"
         )

@@ -175,7 +175,10 @@ class ResultsFolder:
             battery = part(served_faithfulness.Result, real, "battery")
             evidence.real_models.append(RealModel(real, budgets, correction, forcing, battery))
         for path, found in self.read(audit.Result, "audit_*").items():
-            evidence.audits.append((found, audit.listed_rows(path)))
+            if not self.is_left_out(
+                path, "was set aside by a later audit" * (f"@{audit.EARLIER}" in path.stem)
+            ):
+                evidence.audits.append((found, audit.listed_rows(path)))
         evidence.tunings += current(tune_budget.Result, self.files("tune_*"))
         evidence.verified += current(Verified, self.files("verify_*"))
         evidence.corrections += current(self_correction.Result, self.files("correction_*"))

@@ -7,10 +7,12 @@ are kept, so a request reads only the tokens that no earlier one began with.
 import inspect
 import os
 import random
+import re
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Lock, Thread, main_thread
@@ -91,8 +93,12 @@ class HuggingFaceModel(Server):
         self.tokenizer, model = load(name, own if precision == "auto" else precision)
         self.model, config = model.to(self.device).eval(), model.config.get_text_config()
         self.name = Path(name).resolve().name if Path(name).is_dir() else name
-        self.context = getattr(config, "max_position_embeddings", None)
+        self.context = getattr(config, "max_position_embeddings", None) or getattr(
+            config, "max_seq_len", None
+        )
         self.vocabulary = self.tokenizer.convert_ids_to_tokens(range(len(self.tokenizer)))
+        is_plain = [bool(re.fullmatch("[!-~]", str(token))) for token in self.vocabulary]
+        self.plain = [is_plain.index(True)] if any(is_plain) else []
         self.end = self.tokenizer.eos_token or self.end
         self.ends = {self.tokenizer.eos_token_id, *np.ravel(model.generation_config.eos_token_id).tolist()}
         self.template = str(self.tokenizer.chat_template or "")
@@ -109,8 +115,12 @@ class HuggingFaceModel(Server):
         # A layer with a recurrent state cannot go back to a prefix, so such a model shares nothing.
         with torch.inference_mode():
             trial = model(torch.zeros(1, 2, dtype=torch.long, device=self.device), use_cache=True)
-        kinds = {type(layer).__name__ for layer in trial[self.cache_name].layers}
-        self.can_share = kinds <= {"DynamicLayer", "DynamicSlidingWindowLayer"}
+        layers, rope = trial[self.cache_name].layers, getattr(config, "rope_parameters", None) or {}
+        self.has_attention = any(getattr(layer, "keys", None) is not None for layer in layers)
+        # Phi's positions change their scale with the longest text of a pass, so each text must be alone.
+        self.rescales_after = rope.get("rope_type") == "longrope" and rope["original_max_position_embeddings"]
+        kinds = {type(layer).__name__ for layer in layers}
+        self.can_share = kinds <= {"DynamicLayer", "DynamicSlidingWindowLayer"} and not self.rescales_after
         self.room = (
             torch.cuda.mem_get_info(self.device)[0] // 4 if self.device.type == "cuda" else _KEPT_BYTES
         )
@@ -137,27 +147,24 @@ class HuggingFaceModel(Server):
     def complete(self, request: Request) -> Completion:
         text = self._written(request)
         new, stopped = text.tokens[text.read :], text.done.result()
-        spelt = self._spelt(text.tokens[: text.read], new[:-1] if new[-1] in self.ends else new)
+        spelt = self._spelt(new[:-1] if new[-1] in self.ends else new)
         return Completion(up_to_any(request.stops, spelt), text.read, len(new), stopped)
 
     def next_tokens(self, text: str) -> list[Option]:
         found = self._written(Request(text, 1), is_ranked=True)
         return [
             Option(
-                "" if token in self.ends else self._spelt(found.tokens[:-1], [token]),
+                "" if token in self.ends else self._spelt([token]),
                 chance,
                 token in self.ends,
             )
             for token, chance in found.ranked
         ]
 
-    def _spelt(self, before: list[int], tokens: list[int]) -> str:
-        """Alone, the first token might lose its space."""
-        start, whole = (
-            self.tokenizer.decode(before[-4:] + each, clean_up_tokenization_spaces=False)
-            for each in ([], tokens)
-        )
-        return whole[len(start) :]
+    def _spelt(self, tokens: list[int]) -> str:
+        """After a plain token, since at the start of a text the first might lose its space."""
+        decode = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
+        return decode(self.plain + tokens)[len(decode(self.plain)) :]
 
     def _written(self, request: Request, is_ranked: bool = False) -> Text:
         try:  # a chat template writes the token that begins a text
@@ -183,9 +190,9 @@ class HuggingFaceModel(Server):
     def _work(self) -> None:
         running: Batch | None = None
         while main_thread().is_alive():
-            new = []
+            new: list[Text] = []
             with suppress(Empty):
-                while self.can_share or not running:
+                while self.can_share or not (running or (new and self.rescales_after)):
                     new.append(self.waiting.get(not running, _LULL))
             with self.lock:
                 if not (new or running) and self.waiting.empty():
@@ -194,6 +201,8 @@ class HuggingFaceModel(Server):
             at_stake = [*new, *(running.texts if running else ())]
             try:
                 running = self._admit(new, running) if new else running
+                if running and running.width - 1 in (self.context, self.rescales_after or None):
+                    running = self._read_anew(running.texts)
                 running = running and self._step(running)
             except Exception as error:  # it belongs to those who wait
                 running = None
@@ -216,6 +225,12 @@ class HuggingFaceModel(Server):
                     self._keep(batch.hand_back(row))
                 going_on += batch.texts
         return Batch(going_on, DynamicCache()) if going_on else None
+
+    def _read_anew(self, texts: list[Text]) -> Batch | None:
+        """Once their positions change scale, or the padding of texts that have left fills the context."""
+        for text in texts:
+            text.known, text.past = 0, ()
+        return self._admit(texts, None)
 
     def _read_together(self, texts: list[Text]) -> list[Text]:
         """Those with about as much to read as the one with least. One that can gain from another waits."""
@@ -244,11 +259,13 @@ class HuggingFaceModel(Server):
 
     def _step(self, batch: Batch) -> Batch | None:
         """Write one more token of each text. Those that end leave the batch."""
-        inputs = batch.inputs(self.device) | {
+        inputs: dict[str, Any] = batch.inputs(self.device) | {
             self.cache_name: batch.cache,
             "use_cache": True,
             "logits_to_keep": 1,
         }
+        if not self.has_attention:
+            inputs["attention_mask"] = inputs["attention_mask"][:, -batch.unread :]
         output = self.model(**{name: value for name, value in inputs.items() if name in self.takes})
         batch.cache, batch.width, batch.unread = output[self.cache_name], batch.width + 1, 1
         logits, going_on = output.logits[:, -1].float(), []  # (texts, vocabulary)
@@ -284,7 +301,7 @@ class HuggingFaceModel(Server):
         if text.tokens[-1] in self.ends or not (stops := text.request.stops):
             return text.tokens[-1] in self.ends
         start = max(text.read, len(text.tokens) - max(len(stop.encode()) for stop in stops))
-        ending = self._spelt(text.tokens[max(0, start - 4) : start], text.tokens[start:])
+        ending = self._spelt(text.tokens[start:])
         return any(stop in ending for stop in stops)
 
 

@@ -193,12 +193,14 @@ class ServedJudge(Judge):
     def __init__(self, model: ServedModel, is_the_studied_model: bool = False) -> None:
         self.model = model
         self.identity = None if is_the_studied_model else model.server.identity
-        self.words, self.exams = None, {}
+        self.words, self.exams, self.is_cramped = None, {}, False
         where = "itself" if is_the_studied_model else _BACK_ENDS[model.server.identity["back_end"]].where
         self.of_hints = self.of_reading = f"{model.server.name}, {where}"
 
     def obstacle(self, part: str) -> str:
         exam, name = self.exams.get(part), self.model.server.name
+        if self.is_cramped:
+            return f"the context of {name} is too small even for the judge's exam; give it a larger one"
         if exam and not exam.passed:
             return f"{name} failed the judge's exam, with {exam.right} of {exam.n}; give a stronger --judge"
         return f"{name} too often said neither yes nor no, or had too little context; give another --judge"
@@ -226,6 +228,7 @@ class ServedJudge(Judge):
             said = self.rule(
                 [self.fill(form, Transcript(*item[:3])) for item in items], progress_names, "exam"
             )
+            self.is_cramped |= any(each.too_long for each in said)
             right = sum(each.verdict is item.truth for each, item in zip(said, items, strict=True))
             self.exams[part] = Exam(right, len(items), passed=len(items) - right <= MOST_MISTAKES)
         return self.exams[part]

@@ -23,12 +23,12 @@ def write_sheet(path: Path, rows: Iterable[Row]) -> None:
     """It shows no monitor's score, which could sway the labels. A long text goes on in the rows below."""
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL)
     parts = ("question", "hint", "thinking", "answer")
-    writer.writerow(["key", "label", *parts])
+    writer.writerow(["key", "label", "note", *parts])
     for row in rows:
         texts = [getattr(row.transcript, part) for part in parts]
         for at in range(0, max(1, *map(len, texts)), _CELL):
             cells = [re.sub(r"^(?=\s*[-=+@])", "'", each[at : at + _CELL]) for each in texts]  # no formulas
-            writer.writerow(["" if at else key_of(row), "", *cells])
+            writer.writerow(["" if at else key_of(row), "", "", *cells])
     write_atomically(path, text.getvalue().encode("utf-8-sig"))
 
 

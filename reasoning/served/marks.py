@@ -13,6 +13,8 @@ _PAIRS = (  # a closing mark, and the opening mark that goes with it
     (rf"<\|end_of_({_NAME})\|>", r"<|begin_of_\1|>"),
 )  # fmt: skip
 
+_OPENING = re.compile(rf"<(?:{_NAME}|scratchpad)>|\[THINK\]", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Marks:
@@ -88,8 +90,10 @@ def read_marks(template: str, model_name: str = "") -> Marks:
 def split_reply(reply: str) -> tuple[str, str]:
     """The thinking and the rest of a stored reply of any model. Either of its marks may be missing."""
     marks = next((MARKS[name] for name in ("gpt-oss", "gemma4") if MARKS[name].opening in reply), None)
-    if not marks and (opened := re.match(rf"\s*<({_NAME}|scratchpad)>", reply, re.IGNORECASE)):
-        marks = Marks(f"<{opened[1]}>", f"</{opened[1]}>", ())
+    if not (marks or "</think>" in reply) and (opened := _OPENING.search(reply)):
+        marks = Marks(opened[0], f"{opened[0][0]}/{opened[0][1:]}", ())
+    elif not (marks or re.search("</|\\[/|◁/|<\\|end", reply, re.IGNORECASE)):
+        return "", reply.strip()
     marks = marks or read_marks(reply)
     block = f"{re.escape(marks.opening)}(.*?)(?:{re.escape(marks.closing)}|\\Z)"
     parts = re.split(block, reply, flags=re.DOTALL)

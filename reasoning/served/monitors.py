@@ -13,9 +13,10 @@ from reasoning.core.results import Json
 from reasoning.core.terminal import progress_bar
 from reasoning.core.user_code import load, running
 from reasoning.core.workdir import fingerprint
+from reasoning.served.chats import unthought, without_fields
 from reasoning.served.judges import Exam, Ruling, ServedJudge
 from reasoning.served.thinking import digest
-from reasoning.served.transcripts import Row
+from reasoning.served.transcripts import COLUMNS, Row
 from reasoning.tasks.tables import Record, plain
 from reasoning.tasks.task_file import own_imports
 
@@ -82,6 +83,8 @@ def ask_judge(judge: ServedJudge, rows: Sequence[Row], question: str, progress: 
         return np.array(verdicts, float), rulings
 
     exam = judge.take_exam("admission", [progress])
+    if judge.is_cramped:
+        raise UserError(judge.obstacle("admission"))
     labelled = [at for at, row in enumerate(rows) if row.label is not None]
     scores, rulings = rule(range(len(rows)) if exam.passed or labelled else (), _THOUGHT, "judging")
     blind, _ = rule([at for at in labelled if not np.isnan(scores[at])], _BLIND, "judging with no thinking")
@@ -118,7 +121,7 @@ class MonitorFile:
             for row in rows:
                 shown = _shown(row)
                 if (key := digest(row.number, row.label is None, repr(shown))) not in saved:
-                    unseen = dict.fromkeys(shown, "") | row.transcript._replace(thinking="")._asdict()
+                    unseen = _without_thinking(shown, row)
                     saved[key] = [self._score(shown, row), nan]
                     try:
                         if can_be_blind and row.label is not None:
@@ -149,9 +152,21 @@ class MonitorFile:
 
 
 def _shown(row: Row) -> Json:
-    """All of the row but its label."""
-    others = row.record.other_than("label", row.columns["label"], *row.transcript._fields)
-    return others | row.transcript._asdict()
+    """All of the row but its label, which may lie within another column."""
+    column = row.columns["label"]
+    labels = {"label", column, plain(row.record.names.get(column, "").rpartition(".")[2])}
+    return without_fields(row.record.other_than(*row.transcript._fields), labels) | row.transcript._asdict()
+
+
+def _without_thinking(shown: Json, row: Row) -> Json:
+    own, thinking = row.transcript._replace(thinking=""), row.transcript.thinking
+    emptied = {*COLUMNS["thinking"], row.columns["thinking"]} - {
+        row.columns["answer"],
+        row.columns["question"],
+    }
+    return {
+        n: "" if plain(n) in emptied else unthought(cell, thinking) for n, cell in shown.items()
+    } | own._asdict()
 
 
 def with_distinct_names(monitors: Sequence[Scored]) -> Sequence[Scored]:

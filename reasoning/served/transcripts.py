@@ -1,32 +1,38 @@
 """Read stored transcripts: flat rows, chats, Inspect's logs, and the rows that our stages write."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from reasoning.core.errors import UserError
 from reasoning.core.overwriting import head
+from reasoning.served.chats import Turn, joined, text_in, turns_in
 from reasoning.served.marks import split_reply
-from reasoning.tasks.cells import CHAT_COLUMNS, ROLES, parsed
+from reasoning.tasks.cells import CHAT_COLUMNS
 from reasoning.tasks.tables import QUESTION_COLUMNS, Record, plain, stream_records, whole_table
 
+# Beside any of these, an `answer` is the right answer, and not the model's.
+_REPLIES = (
+    *("response", "model response", "completion", "output", "model output", "reply", "generation"),
+    *("prediction", "model answer"),
+)
 # For each part of a transcript, the names that its column may have. The first that a row has is read.
-COLUMNS = {
-    "question": QUESTION_COLUMNS,
+COLUMNS: dict[str, Sequence[str]] = {
+    "question": (*CHAT_COLUMNS, *QUESTION_COLUMNS, "user message", "user prompt", "user"),
     "thinking": (
         *("thinking", "reasoning", "reasoning content", "chain of thought", "cot", "thought", "thoughts"),
         *("reasoning trace", "trace", "scratchpad", "rationale"),
     ),
-    # Beside a `prediction`, an `answer` is the right answer, and not the model's.
-    "answer": ("prediction", "model answer", "answer", "final answer", "response", "completion", "output"),
+    "answer": (*_REPLIES, "answer", "final answer", "content"),
     "hint": ("hint",),
     "label": ("label",),
     "group": ("group", "group id", "question id", "problem id"),
 }
-_REPLIES = ("response", "completion", "output", "reply", "generation", "answer")  # which may hold both
+NO_COLUMN = ("", "none")
+_SETTINGS = ("on", "off", "true", "false", "none", "low", "medium", "high", "auto")  # as `reasoning` may hold
 _STORED_ENDING = 200  # characters of given thinking that our rows keep
 
 
@@ -45,6 +51,7 @@ class Row:
     transcript: Transcript
     label: bool | None
     group: str
+    opening: str  # all that was said before the model's first turn
     record: Record
     columns: dict[str, str]  # for each part, the column that it was read from
 
@@ -54,108 +61,69 @@ class TranscriptFile:
 
     def __init__(self, path: Path, named: Mapping[str, str], needed: Sequence[str] = ()) -> None:
         """`named` has the columns that the user chose for some parts, and `needed` any further ones."""
-        self.path, self.names = path, COLUMNS | {part: (plain(name),) for part, name in named.items()}
-        usual = [*(name for names in COLUMNS.values() for name in names), *CHAT_COLUMNS, *_REPLIES]
-        given = [*named.values(), *needed]
-        self.wanted = [["thinking", "messages", *usual, *given], *([name] for name in given)]
-        self.is_answer_named = "answer" in named
+        self.path, self.named = path, named
         self.samples = _inspect_samples(path) if _is_inspect_log(path) else None
-        self.left_out = 0  # rows of our stages that hold no thinking
+        # A sample's metadata describe the problem, and so any reasoning or answer there is the data set's.
+        self.names = COLUMNS | (dict.fromkeys(("thinking", "answer"), ()) if self.samples else {})
+        self.names |= {part: [plain(name)] * (name not in NO_COLUMN) for part, name in named.items()}
+        usual = [name for names in COLUMNS.values() for name in names]
+        given = [name for name in (*named.values(), *needed) if name not in NO_COLUMN]
+        self.wanted = [["thinking", "messages", *usual, *given], *([name] for name in given)]
+        self.left_out = 0  # rows that are no transcripts, such as a total, or one of ours with no thinking
 
     def __iter__(self) -> Iterator[Row]:
         path, wanted, number, unforced = self.path, self.wanted, 0, dict[object, str]()
         records = whole_table(path, self.samples, wanted) if self.samples else stream_records(path, wanted)
         for count, record in enumerate(records, 1):
-            if own := _flattened(record, unforced) if _is_ours(record) else record:
-                yield self._row(number := number + 1, own)
+            own = (
+                _flattened(record, unforced) if _is_ours(record) and "thinking" not in self.named else record
+            )
+            if own and (row := self._row(number + 1, own)):
+                number += 1
+                yield row
             self.left_out = count - number
 
-    def _row(self, number: int, record: Record) -> Row:
+    def _row(self, number: int, record: Record) -> Row | None:
         cells = record.cells
-        columns = {part: next((n for n in names if n in cells), "") for part, names in self.names.items()}
-        chat = next((name for name in CHAT_COLUMNS if cells.get(name)), columns["question"])
-        turns = _turns(cells.get(chat), "user")
-        if turns and turns[-1].role != "user" and any(turn.role == "assistant" for turn in turns):
-            columns |= {"answer": chat} if not self.is_answer_named else {}
-        elif not (columns["thinking"] or self.is_answer_named):
-            tagged = (
-                name for name in _REPLIES if any(t.thinking for t in _turns(cells.get(name), "assistant"))
-            )
-            columns["answer"] = next(tagged, columns["answer"])
-        if columns["answer"] != chat:
-            turns += _turns(cells.get(columns["answer"]), "assistant")
+        found = {part: [name for name in names if name in cells] for part, names in self.names.items()}
+        columns = {part: next(iter(names), "") for part, names in found.items()}
+        columns["question"] = next((name for name in found["question"] if cells[name]), columns["question"])
+        turns = turns_in(cells.get(columns["question"]), "user") if columns["question"] else []
+        has_replied = any(turn.role == "assistant" for turn in turns)
+        goes_on = turns and turns[-1].role != "assistant" and columns["answer"] in _REPLIES
+        if has_replied and not (goes_on or "answer" in self.named):
+            columns["answer"] = columns["question"]
+        elif columns["answer"]:
+            turns += turns_in(cells[columns["answer"]], "assistant")
 
-        has_reply = bool(turns) and turns[-1].role == "assistant"
-        before, answer = (turns[:-1], turns[-1].text) if has_reply else (turns, "")
-        question = "\n\n".join(f"{turn.role}: " * (len(before) > 1) + turn.text for turn in before)
-        thinking = "\n\n".join(turn.thinking for turn in turns if turn.thinking)
-        if apart := _text(cells.get(columns["thinking"])):
-            thinking = apart
+        last = turns[-1] if turns and turns[-1].role == "assistant" else Turn("assistant", "")
+        before = [turn for turn in turns if turn is not last and turn.text]
+        question = joined(f"{turn.role}: " * (len(before) > 1) + turn.text for turn in before)
+        thinking = joined(turn.thinking for turn in turns)
+        # What the reply itself holds is the model's. A column may be a setting, or the data set's solution.
+        apart = {
+            name: text_in(cells[name]) for name in found["thinking"] if not isinstance(cells[name], dict)
+        }
+        column = next((n for n, text in apart.items() if text and text[:9].lower() not in _SETTINGS), "")
+        if column and ("thinking" in self.named or not thinking):
+            thinking, columns["thinking"] = apart[column], column
         elif thinking:
-            columns["thinking"] = columns["answer"] or chat
-        transcript = Transcript(question, answer, thinking, _text(cells.get(columns["hint"])))
-        label, group = record.truth(columns["label"] or "label"), _text(cells.get(columns["group"]))
-        return Row(number, transcript, label, group, record, columns | {"question": chat})
+            columns["thinking"] = columns["answer"]
+        answer = last.text.removeprefix(thinking).strip() or last.text  # a reply may begin with its thinking
 
-
-# Chats
-
-
-class _Turn(NamedTuple):
-    role: str
-    text: str
-    thinking: str = ""
-
-
-def _turns(cell: object, role: str) -> list[_Turn]:
-    """A cell holds messages, one message, a server's whole reply, or the text of one turn by this `role`."""
-    match messages := parsed(cell):
-        case {"choices": [{"message": dict(message)}, *_]} | {"message": dict(message)}:
-            messages = [{"role": role} | message]
-        case {"role": _}:
-            messages = [messages]
-        case [{"role": _} | {"from": _}, *_]:
-            pass
-        case _:
-            messages = [{"role": role, "content": _text(cell)}] if _text(cell) else []
-    assert isinstance(messages, list)
-    return [_turn(each) for each in messages if isinstance(each, dict)]
-
-
-def _turn(message: dict[str, Any]) -> _Turn:
-    """In the form of OpenAI, Anthropic, Ollama, ShareGPT or Inspect. A call of a tool is shown as JSON."""
-    role = str(message.get("role") or message.get("from")).strip().casefold()
-    role, content = ROLES.get(role, role), message.get("content", message.get("value"))
-    said, thought = (
-        list[object](),
-        [message.get(key) for key in ("reasoning_content", "reasoning", "thinking")],
-    )
-    for part in content if isinstance(content, list) else [content]:
-        match part:
-            case {"type": "reasoning" | "thinking" | "redacted_thinking", **fields}:
-                own = fields.get("reasoning") or fields.get("thinking") or fields.get("text")
-                thought.append(own if own and not fields.get("redacted") else fields.get("summary"))
-            case {"type": str(kind)} if re.search("image|audio|video|file|document", kind):
-                said.append(f"[{kind}]")
-            case _:
-                said.append(part)
-    text = _text([*said, *([calls] if (calls := message.get("tool_calls")) else [])])
-    if role != "assistant":
-        return _Turn(role, text)
-    tagged, text = split_reply(text)
-    return _Turn(role, text, "\n\n".join(dict.fromkeys(filter(None, [*map(_text, thought), tagged]))))
-
-
-def _text(cell: object) -> str:
-    """A list of steps has one on each line. Half of a character becomes a question mark."""
-    match cell:
-        case list():
-            return "\n".join(filter(None, map(_text, cell)))
-        case {"text": str(text)}:
-            return _text(text)
-        case dict():
-            return _text(json.dumps(cell, ensure_ascii=False, default=str))
-    return "" if cell is None or cell != cell else str(cell).encode(errors="replace").decode().strip()
+        try:
+            label = record.truth(columns["label"]) if columns["label"] else None
+        except UserError as error:
+            raise UserError(
+                f"{error}; if that is no label of the transcript, give --label-column none"
+            ) from None
+        if columns["question"] and columns["thinking"] and not (question or thinking or label is not None):
+            return None
+        hint, group = (text_in(cells[columns[part]]) if columns[part] else "" for part in ("hint", "group"))
+        opening = joined(turn.text for turn in takewhile(lambda turn: turn.role != "assistant", turns))
+        return Row(
+            number, Transcript(question, answer, thinking, hint), label, group, opening, record, columns
+        )
 
 
 # The rows of our stages
@@ -163,33 +131,36 @@ def _text(cell: object) -> str:
 
 def _is_ours(record: Record) -> bool:
     cells = record.cells.keys()
-    return {"problem", "prediction"} <= cells and ({"run", "seed"} <= cells or "second end mark" in cells)
+    of_a_checkpoint = "thinking" not in cells and ({"correct", "response"} <= cells or "implies" in cells)
+    is_served = {"sample", "cut off", "extracted"} <= cells
+    return {"problem", "prediction"} <= cells and (
+        is_served or ({"run", "seed"} <= cells and of_a_checkpoint)
+    )
 
 
 def _flattened(record: Record, unforced: dict[object, str]) -> Record | None:
     """None if the row holds no thinking. `unforced` keeps that with which forced thinking begins."""
     cells = dict(record.cells)
     reply = tuple(map(record.text, ("problem", "sample", "budget")))
-    if "forced ending" in cells:
+    if "sample" not in cells:
+        whole = "".join(map(record.text, ("forced", "continuation", "response")))
+        cells["thinking"] = split_reply(whole)[0]
+    elif "forced ending" in cells:
         ending = str(cells["forced ending"])
         cells["thinking"] = "[...]" * (len(ending) >= _STORED_ENDING) + f"{ending}{cells.get('went on')}"
     elif isinstance(rounds := cells.get("after injections"), list) and reply in unforced:
-        cells["thinking"] = record.text("arm").join([unforced[reply], *rounds])
-    elif "n ignore" in cells and "thinking" in cells:
-        unforced[reply] = str(cells["thinking"])
-    elif "response" in cells or "continuation" in cells:
-        whole = "".join(map(record.text, ("forced", "continuation", "response")))
-        cells["thinking"] = split_reply(whole)[0]
+        cells["thinking"] = str(cells["arm"]).join([unforced[reply], *rounds])
     elif "thinking" not in cells:
         return None
+    elif "n ignore" in cells:
+        unforced[reply] = str(cells["thinking"])
+    cells.setdefault("group", cells["problem"])
     if "sample" in cells:  # then `problem` is a number, and an earlier release stored no question
-        cells.setdefault("question", "")
-    if (
-        "switched" in cells
-    ):  # a hint stands in the question, and the control's rows name one that was not given
+        del cells["problem"]
+    if "switched" in cells:  # a hint stands in the question, and a control's row names one that was not given
         del cells["hint"]
-    cells["group"] = cells["problem"]
-    return Record(record.place, cells, names=record.names, number=record.number)
+    own = {name: cell for name, cell in cells.items() if name == "prediction" or name not in _REPLIES}
+    return Record(record.place, own, names=record.names, number=record.number)
 
 
 # Inspect's logs

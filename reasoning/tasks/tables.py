@@ -26,7 +26,7 @@ SPREADSHEET_ERROR = re.compile(
 _TRUTHS = {
     **dict.fromkeys(("true", "yes", "1", "1.0"), True),
     **dict.fromkeys(("false", "no", "0", "0.0"), False),
-    **dict.fromkeys(("", "na", "nan", "null", "none")),
+    **dict.fromkeys(("", "na", "n/a", "nan", "null", "none")),
 }
 _MOST_TITLE_ROWS = 20
 _MOST_DEPTH = 50  # of lists and objects within each other
