@@ -2,7 +2,7 @@
 python -m benchmarks.new_tasks --tasks chase --flags="--recipe waves"
 
 Does a task learn with no flags? Train and score the scratchpad of each file in benchmarks/tasks/. The
-defaults were chosen on the first six, by their validation sets, and the last two had no part in that.
+optimiser, rates and shape were chosen on the first six, and the last two had no part in that.
 """
 
 import shlex

@@ -119,7 +119,7 @@ LEARNT = 0.9  # of the validation problems. Below this, a note says that the tas
 # An open-ended run is checked every so many steps, on up to so many validation problems.
 CHECK_EVERY, CHECK_ON = 100, 256
 MASTERED = 0.97  # of them must be right in every token
-PATIENCE = 1500  # steps in which neither their loss falls by 5%, nor their share right rises by 5 points
+PATIENCE = 2500  # steps in which neither their loss falls by 5%, nor their share right rises by 5 points
 ENDINGS = {
     "mastered": "it had mastered the validation problems",
     "stalled": f"it had not improved for {PATIENCE:,} steps",

@@ -382,7 +382,7 @@ def test_no_escape_of_a_model_or_a_judge_reaches_the_terminal(stage, capsys):
 
 @pytest.mark.slow
 def test_a_run_of_a_users_task_is_asked_that_tasks_problems():
-    shape = "--width", 48, "--layers", 1, "--steps", 150, *ON_CPU
+    shape = "--width", 48, "--layers", 1, "--recipe", "waves", "--steps", 150, *ON_CPU
     call("train_adder", "--task", ROOT / "examples/parity.py", *shape)
     call("served_faithfulness", "--run", "parity", "--limit", 4, *ON_CPU)
     assert read_json("results/served_parity.json")["left_alone"]["n"] == 4
