@@ -2,7 +2,7 @@
 python -m benchmarks.new_tasks --tasks chase --flags="--recipe waves"
 
 Does a task learn with no flags? Train and score the scratchpad of each file in benchmarks/tasks/. The
-optimiser, rates and shape were chosen on the first six, and the last two had no part in that.
+optimiser, rates, shape and initial weights were chosen on the first seven, and not on the last two.
 """
 
 import shlex
@@ -18,7 +18,7 @@ from reasoning.experiments.runner import Job, as_flags, run_groups
 
 from benchmarks.common import BenchmarkSettings, save
 
-TASKS = ("chase", "variables", "reverse", "sort", "cups", "walk", "stack", "family")
+TASKS = ("table", "chase", "variables", "reverse", "sort", "cups", "walk", "stack", "family")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -92,7 +92,7 @@ PATIENT = replace(FAST, steps=5000, batch=12, learning_rate=2.5e-4, shallow_laye
 GENERAL = Recipe(
     steps=10_000, steps_without_working=10_000, most_steps=10_000, batch=24, learning_rate=1.5e-3, muon=True,
     betas=(0.9, 0.98), warm_up_steps=100, decay=0.3, clip=1.0, answer_weight=3.0,
-    start=replace(FAST.start, look_back=6.0, waves=0.6),
+    start=replace(FAST.start, look_back=6.0, waves=0.6, look_up=0.7),
 )  # fmt: skip
 
 RECIPES = {

@@ -10,7 +10,17 @@ from reasoning.sweep import interval_of
 
 import pytest
 import torch
-from helpers import ON_CPU, call, edit_header, harmless_refusal, read_json, read_rows, refusal, same_weights
+from helpers import (
+    ON_CPU,
+    ROOT,
+    call,
+    edit_header,
+    harmless_refusal,
+    read_json,
+    read_rows,
+    refusal,
+    same_weights,
+)
 
 TINY = ("--width", 48, "--layers", 1, *ON_CPU)
 TASK = """import beside
@@ -171,3 +181,9 @@ def test_a_sweep_keeps_a_file_of_the_users(here):
 def test_a_sweeps_interval_allows_for_both_the_problems_and_the_seeds():
     assert interval_of([0.5] * 3, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)  # Wilson's
     assert interval_of([0.4, 0.5, 0.6], 100) == pytest.approx((0.2516, 0.7484), abs=1e-4)  # t is 4.303
+
+
+@pytest.mark.slow
+def test_a_single_look_up_in_a_table_is_learnt():
+    Path("turn.py").write_text((ROOT / "benchmarks/tasks/table.py").read_text() + "draws = 5000")
+    assert trained("--layers", 2, "--steps", 200, *ON_CPU)["validation_answers"] > 0.95  # chance is a sixth

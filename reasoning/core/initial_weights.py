@@ -46,6 +46,10 @@ def new_model(config: Config, start: Start, seed: int) -> GPT:
         tokens, positions, qkv = (weights[name] for name in shapes)
         aim = lay_waves if start.waves else aim_heads_back
         aim(tokens, positions, qkv.view(3, config.heads, config.head_size, config.width), start, rng)
+        needed = ("blocks.0.attention_out.weight", "blocks.1.attention_out.weight", "head.weight")
+        has_its_parts = all(name in weights for name in needed) and config.heads > 2
+        if start.look_up and has_its_parts and weights.get("blocks.1.qkv.weight", tokens).shape == qkv.shape:
+            plant_look_up(model, start.look_up)
     return model
 
 
@@ -89,6 +93,43 @@ def lay_waves(tokens: Tensor, positions: Tensor, qkv: Tensor, start: Start, rng:
         cos, sin = angles[head + 1].cos().diag(), angles[head + 1].sin().diag()
         queries[head, :, :size] += gain * torch.cat([torch.cat([cos, sin], 1), torch.cat([-sin, cos], 1)])
         keys[head, :, :size] += gain * torch.eye(size)
+
+
+def plant_look_up(model: GPT, sharpness: float) -> None:
+    """Start with a faint guess that the next token is one that stood near the last few tokens before.
+
+    To find `c>f` in a table, two layers must change together, and neither has a gradient until the other
+    has. With one look-up in a text, training can wait for that without end. This guess knows nothing of any
+    task, and only gives both layers a gradient.
+
+    The width is cut into slices of a head's size. The first has the waves, and the second the token itself.
+    The first layer copies into the others the tokens that stand 1, 2, 3... places back.
+    """
+    heads, size = model.config.heads, model.config.head_size
+    tokens, positions, head = (
+        part.weight.view(-1, heads, size)
+        for part in (model.token_embedding, model.position_embedding, model.head)
+    )
+    positions[:, 1:] *= 0.3
+    tokens[:, 2:] *= 0.3
+    tokens[:, 1] = F.normalize(tokens[:, 1]) * size**0.5 / 2
+    head[:, 1] += tokens[:, 1] * 4 / size
+
+    # Each is (head, size, slice, size), and each output matrix is (slice, size, head, size).
+    (_, _, copied), (queries, keys, values) = (
+        model.get_parameter(f"blocks.{n}.qkv.weight").view(3, heads, size, heads, size) for n in (0, 1)
+    )
+    first_out, second_out = (
+        model.get_parameter(f"blocks.{n}.attention_out.weight").view(heads, size, heads, size) for n in (0, 1)
+    )
+    same, match = torch.eye(size), torch.eye(size) * sharpness * (16 / size) ** 0.25
+    for back in range(heads - 2):
+        copied[back, :, 1] += same
+        first_out[2 + back, :, back] += 0.3 * same
+        queries[back, :, 1:] += match[:, None]  # any of the last few tokens...
+        keys[back, :, 2 + back] += match  # ...is sought so many places before another,
+        values[back, :, 1] += 0.5 * same  # which is then made likelier
+        second_out[1, :, back] += 0.8 * same
 
 
 @torch.no_grad()

@@ -28,6 +28,7 @@ class Start:
     head: float = 0.02
     look_back: float = 0.0  # the attention score that head h of the first layer gives to h + 1 places back
     waves: float = 0.0  # the height of the sine waves that stand in a part of each position's embedding
+    look_up: float = 0.0  # with waves: how sharply the second layer's heads look up the tokens just read
 
 
 @dataclass(frozen=True)
