@@ -31,12 +31,10 @@ def pretrained(tmp_path_factory):
         folder,
         "--task",
         folder / "hesitant.py",
-        "--width",
-        96,
         "--layers",
         2,
         "--steps",
-        800,
+        200,
         *ON_CPU,
     )
     return folder
@@ -54,7 +52,7 @@ def append(text):
 
 def test_a_model_with_two_right_ways_to_think_has_mastered_its_task(capsys):
     Path("results/train_hesitant.json").unlink()
-    call("train_adder", "--task", "hesitant.py", "--recipe", "waves", "--layers", 2, "--steps", 800, *ON_CPU)
+    call("train_adder", "--task", "hesitant.py", "--layers", 2, "--steps", 200, *ON_CPU)
     result = read_json("results/train_hesitant.json")
     assert result["curve"][-1]["validation_accuracy"] < 0.9 < result["validation_answers"]
     assert "not mastered" not in capsys.readouterr().err
