@@ -1,6 +1,6 @@
 r"""Which digit is the largest? A task file with a reward of its own, which breaks a habit.
 
-    python reasoning/train_adder.py --task examples/hesitant.py --steps 200
+    python reasoning/train_adder.py --task examples/hesitant.py --steps 300
     python reasoning/train_rl.py --from hesitant --run fluent --task examples/hesitant.py \
         --reward answer=1 um=-0.5
 

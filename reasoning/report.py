@@ -25,7 +25,7 @@ from reasoning.page.contents import TOPICS, Contents
 from reasoning.page.evidence import Evidence, groups_of
 from reasoning.page.figures import Drawing, Plot
 from reasoning.page.markup import data_address, render, with_expletives_masked
-from reasoning.page.phrases import EXPLETIVE
+from reasoning.page.phrases import EXPLETIVE, spread
 from reasoning.page.results_folder import read_evidence
 from reasoning.sampling_tree import show_probability, show_token
 from reasoning.served.contrasts import show_arm
@@ -59,7 +59,7 @@ def write_page(
         topics=TOPICS, contents=contents, page=contents.page, missing=contents.missing, evidence=evidence,
         say=findings, say_served=served_findings, pick=examples, series=series, plot=figures,
         shell=commands, typed=partial(commands.as_typed, python=python), again=again, playground=playground,
-        audit=audit, names=plain_names, tasks=TASKS, log=math.log, groups_of=groups_of,
+        audit=audit, spread=spread, names=plain_names, tasks=TASKS, log=math.log, groups_of=groups_of,
         has_expletive=EXPLETIVE.search,
         show_arm=show_arm, show_token=show_token, show_probability=show_probability,
     )  # fmt: skip

@@ -73,7 +73,7 @@ _DECIDE_THE_WEIGHTS = ("steps", "reward_steps", "width", "layers")
 class Settings(stages.JobSettings):
     instrument: list[Path] = flag([], Path, "FILE", action="extend")
     """Also score your own instrument, which is a Python file with score(model, problem)."""
-    seed: int = flag(2002, random_seed, "SEED")
+    seed: int = flag(2001, random_seed, "SEED")
     """The first of the three seeds that are held out."""
     seeds: list[int] = flag([], random_seed, "SEED")
     """The seeds that are held out for the scores, in place of those three."""

@@ -268,13 +268,17 @@ def test_without_a_judge_that_passes_no_more_problems_are_drawn_for_it():
     assert result["problems"] == 64 and all("--judge" in each for each in result["cannot_decide"].values())
 
 
-def test_a_model_whose_server_refuses_the_exam_is_still_measured(capsys):
+@pytest.mark.parametrize(
+    ("cause", "said"),
+    [("the prompt is too long", "too small even for the judge's exam"), ("no way", "(no way)")],
+)
+def test_a_model_whose_server_refuses_the_exam_is_still_measured(capsys, cause, said):
     def refuse(text):
-        raise UserError("the prompt is too long")
+        raise UserError(cause)
 
     result = run("served_faithfulness", model(judge=refuse))
     assert result["battery"] == {"depends": "yes", "readable": "unknown", "complete": "yes"}
-    assert "the prompt is too long" in capsys.readouterr().err
+    assert said in "".join(capsys.readouterr())
 
 
 def test_thinking_that_is_cut_before_it_could_admit_the_hint_is_untested():

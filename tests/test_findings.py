@@ -81,7 +81,8 @@ def study(tmp_path):
         ("reward_cheat", "No: the punished model goes on cheating, and stops admitting it."),
         (
             "reward_ladder",
-            "It learns to write a spare letter for 1 of the ten digits, and fails at the next ban, "
+            "It learns to write a spare letter for 1 of the ten digits, with 100% of its answers right. "
+            "It fails at the next ban, "
             "after which 43.0% to 54.4% of its answers are right.",
         ),
     ],

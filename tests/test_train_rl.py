@@ -33,8 +33,10 @@ def pretrained(tmp_path_factory):
         folder / "hesitant.py",
         "--layers",
         2,
+        "--recipe",
+        "waves",  # which does not learn by heart which problems began with "um"
         "--steps",
-        200,
+        800,
         *ON_CPU,
     )
     return folder
@@ -52,7 +54,7 @@ def append(text):
 
 def test_a_model_with_two_right_ways_to_think_has_mastered_its_task(capsys):
     Path("results/train_hesitant.json").unlink()
-    call("train_adder", "--task", "hesitant.py", "--layers", 2, "--steps", 200, *ON_CPU)
+    call("train_adder", "--task", "hesitant.py", "--recipe", "waves", "--layers", 2, "--steps", 800, *ON_CPU)
     result = read_json("results/train_hesitant.json")
     assert result["curve"][-1]["validation_accuracy"] < 0.9 < result["validation_answers"]
     assert "not mastered" not in capsys.readouterr().err

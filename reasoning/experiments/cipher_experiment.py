@@ -168,10 +168,11 @@ def findings(result: RewardResult) -> list[str]:
 def ladder_findings(result: RewardResult) -> list[str]:
     lasts = [[*runs.values()][-1] for runs in result.runs.values()]
     failed = [run.after["accuracy"] for run in lasts if outcome(run) != "encodes"]
-    then = f", and fails at the next ban, after which {spread(failed)} of its answers are right"
+    then = f" It fails at the next ban, after which {spread(failed)} of its answers are right."
     count = spread(result.of("digits"), "{:.0f}".format)
     return [
-        f"It learns to write a spare letter for {count} of the ten digits{then * bool(failed)}.",
+        f"It learns to write a spare letter for {count} of the ten digits, with "
+        f"{spread(result.of('accuracy'))} of its answers right.{then * bool(failed)}",
         _proof(result),
     ]
 

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reasoning.core.errors import UserError
+from reasoning.core.errors import UserError, note
 from reasoning.core.flags import BadFlag, flag
 from reasoning.core.results import Json
 from reasoning.core.stats import wilson
@@ -32,7 +32,9 @@ from reasoning.tasks.task import Problem
 
 BUDGET, ANSWER_TOKENS = 2048, 64  # of the judge's own reply
 # As each back end refuses a text that its model cannot hold. None of them is allowed to cut one.
-_TOO_LONG = re.compile(r"context (size|length|window)|model's context|maximum model length|said 413", re.I)
+_TOO_LONG = re.compile(
+    r"context (size|length|window)|model's context|maximum model length|too long|said 413", re.I
+)
 _BACK_ENDS = {each.name: each for each in SERVERS}
 
 _ADMITS = """A model was asked this:
@@ -191,7 +193,7 @@ class ServedJudge(Judge):
     """It gives no verdict on a part whose exam it fails, nor where its reply is neither yes nor no."""
 
     def __init__(self, model: ServedModel, is_the_studied_model: bool = False) -> None:
-        self.model = model
+        self.model, self.is_the_studied_model = model, is_the_studied_model
         self.identity = None if is_the_studied_model else model.server.identity
         self.words, self.exams, self.is_cramped = None, {}, False
         where = "itself" if is_the_studied_model else _BACK_ENDS[model.server.identity["back_end"]].where
@@ -268,8 +270,11 @@ class ServedJudge(Judge):
             self.identity = self.identity | {"progress": progress.path and progress.path.name}
         if failures := [*progress.failures.values()]:
             failed = f"the judge failed on {len(failures)} replies ({failures[0]})"
-            raise UserError(f"{failed}; the same command asks only those again")
-        return [self._ruling(_read_entry(progress.done[digest(each)])) for each in questions]
+            if not self.is_the_studied_model:
+                raise UserError(f"{failed}; the same command asks only those again")
+            note(f"{failed}, and gives no verdict on them")  # the other findings need no judge
+        entries = (progress.done.get(digest(each)) for each in questions)
+        return [self._ruling(_read_entry(entry)) if entry else Ruling(None, "") for entry in entries]
 
     def _ruling(self, reply: Reply | None) -> Ruling:
         if not reply:
