@@ -28,7 +28,7 @@ import torch
 from jinja2 import TemplateError
 from torch import Tensor
 
-_LULL = 0.01  # seconds without a new request, after which an idle model begins on those that wait
+_LULL = 0.03  # seconds without a new request, after which an idle model begins on those that wait
 _PASS_TOKENS = 4096  # that are read in one pass, unless one prompt has more
 _PASS_COST = 16  # tokens that take as long as the fixed cost of a pass
 _KEPT_TEXTS, _KEPT_BYTES = 256, 2**30  # with CUDA, a quarter of the free memory in place of those bytes
@@ -200,10 +200,12 @@ class HuggingFaceModel(Server):
                     return
             at_stake = [*new, *(running.texts if running else ())]
             try:
-                running = self._admit(new, running) if new else running
-                if running and running.width - 1 in (self.context, self.rescales_after or None):
-                    running = self._read_anew(running.texts)
-                running = running and self._step(running)
+                if new:  # all that wait are let in before any goes on, so that they keep in step
+                    running = self._admit(new, running)
+                elif running:
+                    if running.width - 1 in (self.context, self.rescales_after or None):
+                        running = self._read_anew(running.texts)
+                    running = running and self._step(running)
             except Exception as error:  # it belongs to those who wait
                 running = None
                 for text in (each for each in at_stake if not each.done.done()):
