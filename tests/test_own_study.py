@@ -187,3 +187,10 @@ def test_a_sweeps_interval_allows_for_both_the_problems_and_the_seeds():
 def test_a_single_look_up_in_a_table_is_learnt():
     Path("turn.py").write_text((ROOT / "benchmarks/tasks/table.py").read_text() + "draws = 5000")
     assert trained("--layers", 2, "--steps", 200, *ON_CPU)["validation_answers"] > 0.95  # chance is a sixth
+
+
+def test_a_task_file_trains_in_float32_on_a_cpu_unless_told_otherwise(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    shape = ("--width", 48, "--layers", 1, "--steps", 2, "--device", "cpu")
+    assert trained(*shape)["precision"] == "float32"
+    assert trained(*shape, "--precision", "bfloat16", run="rounded")["precision"] == "bfloat16"

@@ -105,8 +105,8 @@ class Training:
         self.path, self.unfinished = workdir.checkpoint(name), workdir.unfinished(name)
         self.device = pick_device(settings.device)
         self.precision = pick_precision(self.device, settings.precision)
-        if self.recipe.most_steps and (self.device.type, settings.precision) == ("cpu", "auto"):
-            # A CPU compiles bfloat16 products for each shape, and texts of any length bring ever new ones.
+        if self.recipe.muon and (self.device.type, settings.precision) == ("cpu", "auto"):
+            # A CPU compiles bfloat16 products for each shape, and the texts of a task file have many.
             self.precision = "float32"
 
         self.finished: Checkpoint | None = None
