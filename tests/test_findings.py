@@ -98,6 +98,8 @@ def test_swearing_is_not_said_to_help(published):
 
 def test_no_question_is_answered_in_names_from_the_code(published):
     prose = " ".join(text.partition("The commands that make")[0] for text in published.values())
+    for path in REFERENCE.glob("audit_*.json"):  # an audit is named after the user's file
+        prose = prose.replace(read_json(path)["name"], "")
     assert not re.findall(
         r"relies\d\d|[a-z]{3,}_[a-z_]{3,}", re.sub("POST /api/chat.*?The|Runs were.*", "", prose)
     )
