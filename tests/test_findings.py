@@ -91,6 +91,10 @@ def test_a_published_page_opens_with_the_answer_that_the_docs_give(published, an
     assert published[anchor].startswith(answer)
 
 
+def test_advice_on_a_cap_names_the_problems_for_which_it_holds(published):
+    assert "sums of 2-digit numbers, and the advice holds only for such sums" in published["caps"]
+
+
 def test_swearing_is_not_said_to_help(published):
     said = 'does not show that swearing helps. The nearest other string is "Next", which ends with 17 right'
     assert said in published["real-1-correction"]
@@ -100,6 +104,7 @@ def test_no_question_is_answered_in_names_from_the_code(published):
     prose = " ".join(text.partition("The commands that make")[0] for text in published.values())
     for path in REFERENCE.glob("audit_*.json"):  # an audit is named after the user's file
         prose = prose.replace(read_json(path)["name"], "")
+    prose = re.sub(r"\S+\.json|chat_template_kwargs|enable_thinking", "", prose)  # what the reader types
     assert not re.findall(
         r"relies\d\d|[a-z]{3,}_[a-z_]{3,}", re.sub("POST /api/chat.*?The|Runs were.*", "", prose)
     )
