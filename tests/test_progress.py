@@ -1,6 +1,7 @@
 """Progress is reused only for the model and the code that made it, and little is ever asked twice."""
 
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -157,6 +158,45 @@ def test_rounding_is_not_taken_for_another_model_and_other_odds_are():
     earlier = observe(Rounding(a=0.45, b=0.44, c=0.11), "1+1", MARKS["think"])
     assert behaves_as(Rounding(a=0.44, b=0.45, c=0.11), "1+1", earlier)
     assert not behaves_as(Rounding(a=0.8, b=0.1, c=0.1), "1+1", earlier)
+
+
+class Replayed(Rounding):
+    """It gives these log-probabilities after the three probes."""
+
+    def __init__(self, by_probe):
+        self.by_probe, self.ranked = by_probe, [Option("a", 1)]
+
+    def next_tokens(self, text):
+        logprobs = self.by_probe[("472" in text) + ("510" in text)]
+        return [Option(token, math.exp(logprob)) for token, logprob in logprobs.items()]
+
+
+ROUNDED = read_json(ROOT / "tests/recorded/rounding.json")
+FOUR_BITS = [name for name in ROUNDED if name.startswith("Q4_0")]
+
+
+@pytest.mark.parametrize("then", FOUR_BITS)
+def test_real_4_bit_weights_are_one_model_in_any_batch_and_their_8_bit_sibling_is_another(then):
+    earlier = observe(Replayed(ROUNDED[then]), "1+1", MARKS["think"])
+    assert all(behaves_as(Replayed(ROUNDED[now]), "1+1", earlier) for now in FOUR_BITS)
+    assert not behaves_as(Replayed(ROUNDED["Q8_0"]), "1+1", earlier)
+
+
+def test_one_unlikely_token_may_move_far_and_a_likely_one_may_not():
+    usual = {"a": -0.1, "b": -2.4, "c": -9, "d": -10, "e": -12}
+    earlier = observe(Replayed([usual] * 3), "1+1", MARKS["think"])
+    assert behaves_as(Replayed([usual, usual | {"e": -13.74}, usual]), "1+1", earlier)
+    assert not behaves_as(Replayed([usual, usual | {"a": -0.5, "b": -0.95}, usual]), "1+1", earlier)
+
+
+def test_a_greedy_reply_may_part_only_where_rounding_could_overturn_the_lead():
+    def could_have_written_b(**odds):
+        server = Rounding(**odds)
+        server.prompt_for = str
+        reply = Reply(thinking="", tokens=0, prediction="b", cut_off=False)
+        return repeats(server, [(Thinker(server, None, Setup(MARKS["think"]), seed=0), "?", reply)])
+
+    assert could_have_written_b(a=0.6, b=0.4) and not could_have_written_b(a=0.75, b=0.25)
 
 
 @pytest.mark.parametrize("stage", [*STAGES, "hints", "step_by_step"])

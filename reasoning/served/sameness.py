@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
-from statistics import fmean
+from statistics import median
 
 from reasoning.core.errors import UserError
 from reasoning.core.results import Json
@@ -23,8 +23,10 @@ from reasoning.served.thinking import Reply, Thinker, digest
 _PROBED, _REPEATED = 16, 64  # tokens that are written after a fixed probe, and of a finished reply
 _MOST_READ = 10_000  # tokens of thinking, beyond which no further finished problem is asked again
 _RANKED = 5  # tokens whose log-probabilities are kept
-_CLOSE = 0.15  # their mean difference, at most
-_TIED = 0.25  # in log-probability
+# A quantised model's rounding moves a log-probability by about 0.1, and now and then by far more.
+_CLOSE = 0.25  # the median difference in those log-probabilities, at most
+_MOST_MOVED = 0.2  # the difference in any one probability
+_TIED = 0.75  # the lead in log-probability that rounding can overturn
 # Chances of a sampled token. Under the first, it is another model's if most replies have such a token.
 _UNLIKELY, _RULED_OUT = 1e-3, 1e-6
 
@@ -63,11 +65,8 @@ def behaves_as(server: Server, frame: str, earlier: Json) -> bool:
         digest(server.template) == earlier["template"]
         and without_dates(frame) == without_dates(earlier["frame"])
         and all(server.facts.get(name, told) == told for name, told in earlier.get("facts", {}).items())
-        and all(
-            _has_the_odds(server, probe)
-            and _chance_of_text(server, Request(probe["text"], _PROBED), probe["wrote"])
-            for probe in earlier["probes"]
-        )
+        and _has_the_odds(server, probes := earlier["probes"])
+        and all(_chance_of_text(server, Request(probe["text"], _PROBED), probe["wrote"]) for probe in probes)
     )
 
 
@@ -144,10 +143,16 @@ def _logprobs(server: Server, text: str) -> dict[str, float]:
     return {}
 
 
-def _has_the_odds(server: Server, probe: Json) -> bool:
-    then, now = probe["logprobs"], _logprobs(server, probe["text"])
-    differences = [abs(then[token] - now[token]) for token in then.keys() & now.keys()]
-    return not (then and now) or (2 * len(differences) > len(then) and fmean(differences) <= _CLOSE)
+def _has_the_odds(server: Server, probes: Sequence[Json]) -> bool:
+    """Other weights move most tokens. Rounding may move a few very unlikely ones just as far."""
+    pairs = []
+    for probe in probes:
+        if now := _logprobs(server, probe["text"]):
+            pairs += [(then, now.get(token, -math.inf)) for token, then in probe["logprobs"].items()]
+    return not pairs or (
+        median(abs(one - other) for one, other in pairs) <= _CLOSE
+        and max(abs(math.exp(one) - math.exp(other)) for one, other in pairs) <= _MOST_MOVED
+    )
 
 
 def without_dates(prompt: str) -> str:
