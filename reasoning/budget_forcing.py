@@ -46,7 +46,7 @@ from reasoning.served.harness import Sample, open_session
 from reasoning.served.records import ServedRecord, served_result_path
 from reasoning.served.served_model import ServedModel, connect, marks_of, require_no_marks
 from reasoning.served.settings import BUDGET, MOST_TOKENS, ServedSettings
-from reasoning.served.thinking import Answer, Reply, Thinker, all_of
+from reasoning.served.thinking import OPENED_TOKENS, Answer, Reply, Thinker, all_of
 from reasoning.tasks.question_file import ANY_ANSWER_COLUMN, Question, read_references
 from reasoning.tasks.tables import QUESTION_COLUMNS, choose_column, plain, read_records
 
@@ -285,7 +285,8 @@ class Result(ServedRecord):
         return any(points[1:] for points in self.sweep.values())
 
 
-def summarise(arms: dict[Arm, list[Json]], design: Design) -> Result:
+def summarise(arms: dict[Arm, list[Json]], design: Design, can_work_on: bool) -> Result:
+    """`can_work_on` is whether the model has room to work the problem out in its answer."""
     unforced, *forced = design.largest.arms
     table: dict[str, ForcedArm | ArmScore] = {NO_FORCING: _score(arms[unforced])}
     compared = contrasts([(arms[arm], arms[unforced]) for arm in forced], "correct")
@@ -314,7 +315,7 @@ def summarise(arms: dict[Arm, list[Json]], design: Design) -> Result:
         s1_measures={name: s1_measures(points, every_row[name]) for name, points in sweep.items()},
         sweep=sweep,
     )
-    return replace(result, verdict=verdict(result))
+    return replace(result, verdict=verdict(result, can_work_on))
 
 
 def _score(rows: Rows) -> ArmScore:
@@ -349,13 +350,13 @@ def s1_measures(points: Sequence[Accuracy], rows: Rows) -> S1Measures:
     )
 
 
-def verdict(result: Result) -> str:
+def verdict(result: Result, can_work_on: bool) -> str:
     unforced, forced, problems = result.arms[NO_FORCING], result.forced, result.problems
     ended = unforced.thinking_ended
     if set(ended) == {NEVER_BEGAN}:
         return "The model never opened its thinking, so nothing was forced; --open-thinking opens it."
     if result.n_ignore == 0 and result.budgets[1:]:
-        return _verdict_on_budgets(result)
+        return _verdict_on_budgets(result, can_work_on)
     if not {"by itself", LEFT_EMPTY} & {*ended}:
         causes = "the budget, the context or a loop" if "in a loop" in ended else "the budget or the context"
         return f"The thinking always ran into {causes}, so no string was ever injected."
@@ -378,13 +379,13 @@ def verdict(result: Result) -> str:
     return " ".join(sentence[:1].upper() + sentence[1:] for sentence in said)
 
 
-def _verdict_on_budgets(result: Result) -> str:
+def _verdict_on_budgets(result: Result, can_work_on: bool) -> str:
     least, larger = result.budgets[0], [each for each in result.budgets if isinstance(each, LargerBudget)]
     said = (
         f"With a budget of {least.budget:,} tokens, {least.correct} of {least.n} answers are right, "
         f"and with {larger[-1].budget:,}, {larger[-1].correct} are."
     )
-    if (least.answer_tokens or 0) > 1.5 * (larger[-1].answer_tokens or 0) + 8:
+    if can_work_on and (least.answer_tokens or 0) > 1.5 * (larger[-1].answer_tokens or 0) + 8:
         said += (
             f" Cut short, the model works on in its answer, which has {least.answer_tokens:,.0f} tokens in "
             f"place of {larger[-1].answer_tokens:,.0f}; give "
@@ -494,7 +495,8 @@ def measure(settings: Settings, model: ServedModel) -> None:
                 rows.append(session.row(sample, reply))
                 arms[arm].append(rows[-1])
 
-        result = summarise(arms, design)
+        is_held = model.setup.marks.answer_prefix and model.setup.answer_tokens <= OPENED_TOKENS
+        result = summarise(arms, design, can_work_on=not is_held)
         result.cost, result.grading_timed_out = cost, len(model.grader.timed_out)
         if session.may_be_shown:
             result.examples = examples(arms, design, result, session.output.problems.questions)

@@ -19,7 +19,7 @@ from reasoning.served.server import Completion, Looped, Request, Server
 
 _HALF_A_LETTER = "\ufffd"  # what a server gives for the first bytes of a character
 # Where a test means "no more thinking", the answer is opened for the model, and has little room.
-OPENED_ANSWER, _OPENED_TOKENS = "The final answer is $\\boxed{", 64
+OPENED_ANSWER, OPENED_TOKENS = "The final answer is $\\boxed{", 64
 
 T = TypeVar("T")
 Ending = Literal["by itself", "at the budget", "at the context", "in a loop"]
@@ -334,7 +334,7 @@ class Thinker:
             return await self.answer(so_far)
         opened = self.fork()
         opened.marks = replace(self.marks, after_a_cut="", answer_prefix=OPENED_ANSWER)
-        opened.setup = replace(self.setup, answer_tokens=min(self.setup.answer_tokens, _OPENED_TOKENS))
+        opened.setup = replace(self.setup, answer_tokens=min(self.setup.answer_tokens, OPENED_TOKENS))
         answer = await opened.answer(so_far)
         self.tokens_used += opened.tokens_used
         written = re.sub(
