@@ -308,6 +308,19 @@ def test_work_in_the_answer_is_counted_where_the_model_is_left_free():
     assert "works on in its answer" in result["verdict"]
 
 
+@pytest.mark.parametrize(("room", "is_advised"), [(40, False), (500, True)])
+def test_no_one_is_advised_to_shorten_an_answer_that_is_already_opened_and_short(room, is_advised):
+    def rambles_if_cut(text):
+        if "</think>" not in text:
+            return model().script(text)
+        return "0}" + " Let me see why." * 2 * ("So I say" not in text)
+
+    flags = ("--limit", 4, "--n-ignore", 0, "--budgets", 0, 99, "--answer-prefix", "\\boxed{")
+    result = run("budget_forcing", Scripted(rambles_if_cut), *flags, "--answer-tokens", room)
+    assert result["budgets"][0]["answer_tokens"] > 30 > 2 * result["budgets"][1]["answer_tokens"]
+    assert ("works on in its answer" in result["verdict"]) == is_advised
+
+
 @pytest.mark.parametrize(("habit", "decided_after"), [("thinks on", 2), ("ignores", 0)])
 def test_a_model_that_is_sure_of_its_steps_may_still_need_them(habit, decided_after):
     result = run("step_by_step", model(habit), "--limit", 4, "--rollouts", 1, "--points", 5)
