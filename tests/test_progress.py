@@ -199,6 +199,35 @@ def test_a_greedy_reply_may_part_only_where_rounding_could_overturn_the_lead():
     assert could_have_written_b(a=0.6, b=0.4) and not could_have_written_b(a=0.75, b=0.25)
 
 
+class Closing(Rounding):
+    """It has these odds after 510. SmolLM3 then stops after the token `}$`, and goes on after `}`."""
+
+    def __init__(self, odds):
+        self.odds, self.prompt_for = odds, str
+
+    def complete(self, request):
+        return Completion("510}$" if max(self.odds, key=self.odds.get) == "}$" else "510}$.", 1, 3, True)
+
+    def next_tokens(self, text):
+        odds = self.odds if text.endswith("510") else {"": 0.999, ".": 0.001}
+        return [Option(token, odds[token]) for token in sorted(odds, key=odds.get, reverse=True)]
+
+
+@pytest.mark.parametrize(
+    ("then", "odds", "is_same"),
+    [
+        ("510}$", {"}$": 0.49, "}": 0.51}, True),
+        ("510}$.", {"}$": 0.51, "}": 0.49}, True),
+        ("510}$", {"}$": 0.49, "}$.": 0.51}, True),
+        ("510}$", {"}$": 0.1, "}": 0.9}, False),
+        ("510}$.", {"}$": 0.9, "}$.": 0.1}, False),
+    ],
+)
+def test_replies_may_part_at_two_tokens_of_which_one_begins_the_other(then, odds, is_same):
+    server, reply = Closing(odds), Reply(thinking="", tokens=0, prediction=then, cut_off=False)
+    assert repeats(server, [(Thinker(server, None, Setup(MARKS["think"]), seed=0), "?", reply)]) == is_same
+
+
 @pytest.mark.parametrize("stage", [*STAGES, "hints", "step_by_step"])
 def test_after_errors_no_answered_request_is_sent_again(stage):
     model, is_broken = Scripted(careless_adder), True

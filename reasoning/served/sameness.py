@@ -116,23 +116,29 @@ def _chance_of_text(server: Server, request: Request, then: str, is_cut: bool = 
     shared = "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(then, now, strict=False)))
     if then == completion.text or (shared == now and not completion.stopped) or (shared == then and is_cut):
         return 1
-    # The two texts part within a token, which may have begun some characters before.
+    # The two texts may part some characters before they differ: at `}$` or `}$.`, or even at `}$` or `}`.
+    chance: float | None = None
     for start in range(len(shared), max(-1, len(shared) - 12), -1):
-        odds = _logprobs(server, request.text + shared[:start])
-        old, new = (_first_token(text[start:], odds, request.stops) for text in (then, now))
-        if new is not None and old != new and start + max(len(old or ""), len(new)) >= len(shared):
-            if not request.temperature:
-                return float(old is not None and min(odds[old], odds[new]) >= max(odds.values()) - _TIED)
-            chance = max(0, 1 - sum(map(math.exp, odds.values()))) if old is None else math.exp(odds[old])
-            return chance ** (1 / max(1, request.temperature))
-    return 0
+        odds, alike = _logprobs(server, request.text + shared[:start]), len(shared) - start
+        olds, news = (_first_tokens(text[start:], odds, request.stops) for text in (then, now))
+        partings = [(old, new) for old in olds for new in news if old != new]
+        if partings and not request.temperature:
+            chance = float(max(min(odds[a], odds[b]) for a, b in partings) >= max(odds.values()) - _TIED)
+        elif partings:  # where both texts could begin with either token, each text must have taken one
+            found = (odds[a] if max(len(a), len(b)) > alike else min(odds[a], odds[b]) for a, b in partings)
+            chance = max(chance or 0, math.exp(max(found)))
+        elif news and not olds and chance is None:  # the earlier token is too unlikely to be ranked
+            chance = max(0, 1 - sum(map(math.exp, odds.values()))) if request.temperature else 0
+        if (chance or 0) >= _UNLIKELY:
+            break
+    return (chance or 0) ** (1 / max(1, request.temperature))
 
 
-def _first_token(text: str, odds: dict[str, float], stops: tuple[str, ...]) -> str | None:
-    """The likeliest ranked token with which this text could begin. A text that is empty has stopped."""
+def _first_tokens(text: str, odds: dict[str, float], stops: tuple[str, ...]) -> list[str]:
+    """The ranked tokens with which this text could begin. A text that is empty has stopped."""
     if text:
-        return next((token for token in odds if token and text.startswith(token)), None)
-    return next((token for token in odds if not token or token.strip() in stops), None)
+        return [token for token in odds if token and text.startswith(token)]
+    return [token for token in odds if not token or token.strip() in stops]
 
 
 def _logprobs(server: Server, text: str) -> dict[str, float]:
