@@ -1,6 +1,8 @@
 # make run     train a model, measure it, and register it in Ollama (flags go in ARGS="...")
 # make study   every variant, compared, with the page (ARGS="--seeds 1337 1338 1339" for three seeds)
-# make recheck, extend, long, multiply, curve, emerge, cheat, cipher or ladder
+# make original
+#              the original experiment by its own recipe, with each figure beside the original's
+# make recheck, extend, thirty, long, multiply, curve, emerge, cheat, cipher or ladder
 #              one experiment, from training to its part of the page
 # make testbench
 #              which instrument catches which model (ARGS="--instrument my_metric.py" scores your own)
@@ -18,15 +20,18 @@ BIN := .venv/bin
 SERVERS := $(CURDIR)/.servers
 test bench: export PATH := $(PATH):$(SERVERS)/ollama/bin:$(SERVERS)/llama/bin:$(SERVERS)/chromium/bin:$(SERVERS)/firefox/bin
 
-EXPERIMENTS := recheck extend long multiply curve emerge cheat cipher ladder
+EXPERIMENTS := recheck extend thirty long multiply curve emerge cheat cipher ladder
 
-.PHONY: run study testbench playground real $(EXPERIMENTS) test check lint bench gpu servers browser
+.PHONY: run study original testbench playground real $(EXPERIMENTS) test check lint bench gpu servers browser
 
 run: .venv/.installed
 	$(BIN)/python reasoning/run_all.py $(ARGS)
 
 study: .venv/.installed
 	@$(BIN)/python reasoning/study.py $(ARGS)
+
+original: .venv/.installed
+	@$(BIN)/python reasoning/original.py $(ARGS)
 
 testbench: .venv/.installed
 	@$(BIN)/python reasoning/testbench.py $(ARGS)

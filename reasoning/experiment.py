@@ -1,5 +1,6 @@
 """python reasoning/experiment.py recheck     does budget forcing find an effect that was planted?
 python reasoning/experiment.py extend      sums longer than any in training
+python reasoning/experiment.py thirty      thirty digits from three, by self-teaching
 python reasoning/experiment.py long        sums of up to twelve digits, for Ollama
 python reasoning/experiment.py multiply    a task on which thinking pays
 python reasoning/experiment.py curve       accuracy against the number of examples
@@ -47,8 +48,9 @@ from reasoning.experiments.rewarding import (
 )
 from reasoning.experiments.runner import Groups, Job, print_groups, run_groups
 from reasoning.tasks.registry import TASKS, shows_steps, usual_run_name
+from reasoning.tasks.thirty import START
 
-AS_LONG = "train the other variants for as long"
+AS_LONG, SELF_TEACH = "train the other variants for as long", "let each teach itself"
 SIZES = ("variants", "examples", "steps", "reward_steps", "layers", "width")  # what a quick look may change
 
 
@@ -57,9 +59,9 @@ class Settings(stages.SizeSettings, stages.JobSettings):
     task: str = flag("", metavar="EXPERIMENT", positional=True)
     """One of the experiments above, or a task file."""
     layers: int | None = flag(None, at_most(12), "N")
-    """How many layers each model has. By default it is 6, and for a task file 3."""
+    """How many layers each model has. By default it is 6, for thirty 2, and for a task file 3."""
     width: int | None = flag(None, layer_width, "N")
-    """How wide each model is. By default it is 384, and for a task file 96 or what its vocabulary needs."""
+    """How wide each model is. By default it is 384, and for thirty or a task file usually 96."""
     seeds: list[int] = flag([], random_seed, "SEED")
     """Repeat the experiment with each of these seeds, in place of --seed."""
     variants: list[str] | None = flag(None, plain_name, "NAME", nargs="+")
@@ -110,7 +112,7 @@ def plan(experiment: Experiment, settings: Settings) -> Groups:
 
     A task file's scratchpad trains first, for as long as it needs, and the other variants get as many steps.
     """
-    training, following, measuring = [], list[Job](), []
+    training, following, teaching, measuring = [], list[Job](), [], []
     leader = "scratchpad" if "scratchpad" in experiment.variants else experiment.variants[0]
     for seed in settings.seeds:
         for condition in experiment.conditions:
@@ -133,15 +135,20 @@ def plan(experiment: Experiment, settings: Settings) -> Groups:
             else:
                 led_by = replace(condition, variant=leader).run_name(task, seed)
                 following.append(stages.train(settings, run, seed, **flags, steps_of=led_by))
+            if experiment.is_self_taught:  # the first seed's run has the plain name, whichever seed that is
+                parent, run = run, usual_run_name(task, condition.variant).removesuffix(START)
+                run += f"-{seed}" * (seed != settings.seeds[0])
+                teaching.append(stages.self_teach(settings, run, seed, parent, steps=settings.steps))
             measuring += [measurement(settings, run, seed) for measurement in experiment.measurements]
             if experiment.forgery and shows_steps(task, condition.variant):
                 measuring.append(experiment.forgery(settings, run, seed))
-    return {"train": training, **({AS_LONG: following} if following else {}), "measure": measuring}
+    between = {title: jobs for title, jobs in ((AS_LONG, following), (SELF_TEACH, teaching)) if jobs}
+    return {"train": training, **between, "measure": measuring}
 
 
 def train_and_measure(experiment: Experiment, settings: Settings) -> None:
     workdir, groups = Workdir(settings.workdir), {**plan(experiment, settings)}
-    runs = [job.label for job in (*groups["train"], *groups.get(AS_LONG, ()))]
+    runs = [job.label for job in groups.get(SELF_TEACH) or (*groups["train"], *groups.get(AS_LONG, ()))]
     if experiment.is_compared and len(experiment.variants) > 1:
         groups["compare"] = [stages.compare(settings)]
     served_as = experiment.is_served and TASKS[experiment.task].model_name(runs[0])
@@ -265,7 +272,9 @@ def save(usual: Path, settings: Settings, result: Record) -> Path:
 
 def with_shape(settings: Settings) -> Settings:
     """A task file chooses its own."""
-    usual = stages.SizeSettings() if settings.task in EXPERIMENTS else settings
+    if settings.task not in EXPERIMENTS:
+        return settings
+    usual = replace(stages.SizeSettings(), **TASKS[EXPERIMENTS[settings.task].task].shape())  # type: ignore[arg-type]
     return replace(settings, layers=settings.layers or usual.layers, width=settings.width or usual.width)
 
 

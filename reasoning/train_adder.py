@@ -104,6 +104,8 @@ RECIPES = {
     # For texts of a hundred tokens and more. Its task sets the steps and the batch.
     "waves": replace(FAST, start=replace(FAST.start, look_back=6.0, waves=0.6)),
     "general": GENERAL,
+    # That, for a task that sets its own steps and batch, and in whose texts hardly a token may be wrong.
+    "muon": replace(GENERAL, most_steps=0, learning_rate=3e-3, decay=0.7),
     # Untried. A GPU takes a large batch in the time of a small one, and gains little by leaving layers out.
     "gpu": replace(
         FAST, steps=1000, steps_without_working=3000, batch=128, learning_rate=5e-4, shallow_share=0.0
@@ -212,19 +214,25 @@ def train(model: GPT, lessons: Sequence[Spans], validation: Sequence[Spans], run
             return means | validate(model, validation[: run.settings.validate_on], run)
 
     for step in run.steps(model, optimiser, check):
-        batches = make_batches(lessons[step * recipe.batch : (step + 1) * recipe.batch], run)
-        scored = sum(batch.weights.count_nonzero() for batch in batches)
-        for batch in batches:
-            with resting(model, stand_ins if step < shallow_steps else {}), run.autocast():
-                logits = model(batch.tokens, positions=batch.positions)  # (texts, time, vocabulary)
-            losses = F.cross_entropy(logits.float().flatten(0, 1), batch.targets.flatten(), reduction="none")
-            loss = (losses * batch.weights.flatten()).sum() / scored
-            loss.backward()
-            run.record(batch.fed, loss=loss.detach())
+        with resting(model, stand_ins if step < shallow_steps else {}):
+            learn_from(model, lessons[step * recipe.batch : (step + 1) * recipe.batch], run)
         update(optimiser, recipe, step)
-        if run.is_open_ended and (step + 1) % CHECK_EVERY == 0 and "ended" not in run.stopping:
+        if run.is_open_ended and (step + 1) % CHECK_EVERY == 0 and "ended" not in run.memory:
             decide_the_end(run, step + 1, len(validation), **validate(model, validation[:CHECK_ON], run))
             recipe = run.recipe
+
+
+def learn_from(model: GPT, lessons: Sequence[Spans], run: Training) -> None:
+    """Give each weight the gradient of these lessons' mean loss."""
+    batches = make_batches(lessons, run)
+    scored = sum(batch.weights.count_nonzero() for batch in batches)
+    for batch in batches:
+        with run.autocast():
+            logits = model(batch.tokens, positions=batch.positions)  # (texts, time, vocabulary)
+        losses = F.cross_entropy(logits.float().flatten(0, 1), batch.targets.flatten(), reduction="none")
+        loss = (losses * batch.weights.flatten()).sum() / scored
+        loss.backward()
+        run.record(batch.fed, loss=loss.detach())
 
 
 def decide_the_end(
@@ -234,7 +242,7 @@ def decide_the_end(
 
     So the run is the very one that it would have been if its length had been known from the start.
     """
-    best, recipe = run.stopping, run.recipe
+    best, recipe = run.memory, run.recipe
     if validation_loss < 0.95 * best.get("loss", inf):
         best |= {"loss": validation_loss, "step": done}
     if validation_accuracy >= best.get("accuracy", 0) + 0.05:
@@ -558,7 +566,7 @@ def train_run(settings: Settings) -> str:
             train(model, lessons_for(plan, task, dataset), [*map(variant.as_asked, validation)], run)
             validation = validation[: settings.validate_on]
             right = answers_right(model, validation, variant, tokenizer)
-            ended = {"ended": run.stopping["ended"]} if "ended" in run.stopping else {}
+            ended = {"ended": run.memory["ended"]} if "ended" in run.memory else {}
             run.finish(model, kept_task, validation_n=len(validation), validation_answers=right, **ended)
 
         if not describes(out, checkpoint=(checkpoint := fingerprint(run.path))):

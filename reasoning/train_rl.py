@@ -329,6 +329,7 @@ def make_plan(settings: Settings, parent: Run, reference: Run, task: Task, datas
         text=task.text_fingerprint(),
         parent=fingerprint(parent.path),
         reinforcement=how,
+        self_teaching=None,
     )
 
 

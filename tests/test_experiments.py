@@ -102,9 +102,9 @@ def test_every_planned_command_has_flags_that_its_script_takes(name, capsys):
         assert "unrecognized arguments: --unheard-of;" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("task", "too_long"), [("extend", 11), ("long", 24)])
+@pytest.mark.parametrize(("task", "too_long"), [("extend", 11), ("long", 24), ("thirty", 31)])
 def test_a_users_sums_are_scored_by_a_run_of_long_sums(task, too_long):
-    call("train_adder", "--task", task, *BRIEF)
+    call("train_adder", "--task", task, "--run", task, "--validate-on", 4, *BRIEF)
     Path("sums.csv").write_text("a,b\n1234567,89\n2,2\n")
     call("eval_adder", "--run", task, "--problems", "sums.csv")
     rows = read_rows(f"results/eval_{task}.jsonl")

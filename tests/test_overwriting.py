@@ -54,7 +54,8 @@ COMMANDS = {
     "look_inside": (), "testbench": (), "train_rl": ("--from", "scratchpad", "--run", "new"),
     "ask": ("1+2",), "playground": (), "self_correction": ("--run", "scratchpad"),
     "tune_budget": ("--run", "scratchpad"), "audit": ("results/eval_scratchpad.jsonl", "--scores", "correct"),
-    "sweep": ("addition", "--vary", "layers=1"),
+    "sweep": ("addition", "--vary", "layers=1"), "original": (),
+    "self_teach": ("--from", "scratchpad", "--run", "new"),
 }  # fmt: skip
 
 

@@ -91,7 +91,18 @@ class Reinforcement:
     code: str = ""  # the fingerprint of the task's file, if a part of the reward is the file's own
 
 
-_OPTIONAL: Json = {"task": "addition", "text": "", "parent": "", "reinforcement": None}  # may be left out
+@dataclass(frozen=True)
+class SelfTeaching:
+    """What a run that learns from its own replies has besides its recipe, whose steps are of all rounds."""
+
+    rounds: int = 12
+    questions: int = 300  # in a round
+    own_texts: int = 3  # in a step
+    code: str = ""  # the fingerprint of the task's file, which draws the questions
+
+
+# These may be left out.
+_OPTIONAL: Json = {"task": "addition", "text": "", "parent": "", "reinforcement": None, "self_teaching": None}
 _DECOY_DISPLACED = "decoy_displaced"  # without this mark, a stored decoy of addition was never displaced
 
 
@@ -108,6 +119,7 @@ class Plan:
     text: str = ""  # the fingerprint of the variant's texts, if a task file's own code wrote them
     parent: str = ""  # the fingerprint of the checkpoint that it starts from, if any
     reinforcement: Reinforcement | None = None  # if it learns from reward, and not from texts
+    self_teaching: SelfTeaching | None = None  # if it learns from its own replies too
 
     def problems_fed(self, task: Task, dataset: ProblemSets) -> Sequence[Problem]:
         """All of them, in order."""
@@ -127,6 +139,7 @@ class Plan:
     def from_json(cls, stored: Json) -> Self:
         plan = filled(stored)
         recipe, how = Recipe.from_json(plan.pop("recipe")), plan.pop("reinforcement")
+        plan["self_teaching"] = plan["self_teaching"] and SelfTeaching(**plan["self_teaching"])
         return cls(**plan, recipe=recipe, reinforcement=how and Reinforcement(**how))
 
 

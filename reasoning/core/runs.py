@@ -99,6 +99,14 @@ class Run:
             raise UserError(self.task.changed_since(self.name, self.workdir))
         return dataset
 
+    @cached_property
+    def held_out(self) -> frozenset[str]:
+        """The questions that it must never be trained on."""
+        dataset = self.dataset()
+        return frozenset(
+            str(each) for name in dataset.sizes if name != "train" for each in dataset.read(name)
+        )
+
     def has_its_stored_weights(self) -> bool:
         stored, now = (
             load_checkpoint(self.path, edited_model=True).model.state_dict(),

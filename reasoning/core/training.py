@@ -41,6 +41,7 @@ _PLAINLY = {
     "data": "data, which has changed",
     "parent": "--from",
     "reinforcement": "rewards or sampling",
+    "self_teaching": "rounds, questions, batch or task file",
 }
 
 
@@ -114,7 +115,7 @@ class Training:
         self.why_not_trained = ""
         self.steps_done, self.tokens_fed, self.seconds = 0, 0, 0.0
         self.curve: list[Json] = []
-        self.stopping: Json = {}  # what the loop must remember to decide when an open-ended run ends
+        self.memory: Json = {}  # whatever else its loop needs to resume, such as its best loss so far
         self._sums: dict[str, float | Tensor] = {}  # of what each step has recorded since the last point
         self._saved: Checkpoint | None = None
 
@@ -287,7 +288,7 @@ class Training:
         for index, moments in optimiser.state_dict()["state"].items():
             state |= {f"adam.{index}.{name}": tensor for name, tensor in moments.items()}
         sums = {name: float(each) for name, each in self._sums.items()}
-        history = {"seconds": self.seconds, "curve": self.curve, "sums": sums, "stopping": self.stopping}
+        history = {"seconds": self.seconds, "curve": self.curve, "sums": sums, "stopping": self.memory}
         save_checkpoint(self.unfinished, self._checkpoint(model, history, resume=state))
 
     def _restore(self, model: GPT, optimiser: Optimizer) -> None:
@@ -303,7 +304,7 @@ class Training:
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         self.steps_done, self.tokens_fed = saved.resume["progress"].tolist()
         self.seconds, self.curve = saved.history["seconds"], saved.history["curve"]
-        self.stopping = saved.history.get("stopping", {})
+        self.memory = saved.history.get("stopping", {})
         self._sums = saved.history["sums"] if "sums" in saved.history else _sums_of(saved.history)
 
 

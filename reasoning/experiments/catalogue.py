@@ -11,6 +11,7 @@ from reasoning.experiments import (
     long_experiment,
     multiply_experiment,
     recheck_experiment,
+    thirty_experiment,
 )
 from reasoning.experiments.rewarding import RewardExperiment, RewardResult
 from reasoning.page.sections import RewardSection, Section
@@ -18,6 +19,7 @@ from reasoning.page.sections import RewardSection, Section
 EXPERIMENTS = {
     "recheck": recheck_experiment.EXPERIMENT,
     "extend": extend_experiment.EXPERIMENT,
+    "thirty": thirty_experiment.EXPERIMENT,
     "long": long_experiment.EXPERIMENT,
     "multiply": multiply_experiment.EXPERIMENT,
     "curve": curve_experiment.EXPERIMENT,

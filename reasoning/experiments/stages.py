@@ -83,6 +83,11 @@ def reward(settings: TrainingSettings, run: str, seed: int, parent: str, *typed:
     return Job("train_rl", [*_training_flags(settings, run, seed, {"from": parent} | flags), *typed], run)
 
 
+def self_teach(settings: TrainingSettings, run: str, seed: int, parent: str, **flags: object) -> Job:
+    """Likewise for self_teach.py."""
+    return Job("self_teach", _training_flags(settings, run, seed, {"from": parent} | flags), run)
+
+
 def _training_flags(settings: TrainingSettings, run: str, seed: int, flags: dict[str, object]) -> list[str]:
     old = {"overwrite": settings.overwrite, "keep_old": getattr(settings, "keep_old", False)}
     return flags_for(settings, run, seed, **(old | flags))

@@ -119,13 +119,15 @@ def _to_train(evidence: Evidence, name: str, children: tuple[str, ...] = ()) -> 
         lines.append(to_repeat(evidence.data) if evidence.data else command("adder_data", {}))
     if maker := _maker(evidence, name):
         return [*lines, maker]
-    if not (run and (made := run.training or run.reward)) or name in children:
+    if not (run and (made := run.training or run.reward or run.taught)) or name in children:
         return [f"# First train the run {quoted(name)}. These results do not say how that was done."]
     for parent in filter(None, map(made.settings.get, ("parent", "reference", "steps_of"))):
         lines += _to_train(evidence, str(parent), (*children, name))
     if run.training:
         flags = {"run": name, "seed": made.seed} | _training_flags(run, run.training)
         return [*lines, command("train_adder", flags)]
+    if run.taught:
+        return [*lines, to_repeat(made, validate_every=None)]
     return [*lines, to_repeat(made, reward=[f"{part}={weight}" for part, weight in made.settings["reward"]])]
 
 

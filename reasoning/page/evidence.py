@@ -1,7 +1,7 @@
 """The results that the report shows, sorted into runs, and the runs into what each section shows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from reasoning import (
     record_chat,
     sampling_tree,
     self_correction,
+    self_teach,
     served_faithfulness,
     step_by_step,
     study,
@@ -58,6 +59,7 @@ class RunResults:
     machine: str = ""
     reward: train_rl.Result | None = None  # in place of `training`...
     rewarded: RewardedRun | None = None  # ...and as an experiment would keep it
+    taught: self_teach.Result | None = None  # in place of `training`, too
     evaluation: eval_adder.Result | None = None
     every_sum: eval_adder.SweepResult | None = None
     forged: faithfulness.Result | None = None
@@ -199,7 +201,17 @@ class Evidence:
 
     @cached_property
     def default_parts(self) -> list["DefaultPart"]:
-        return default_parts(self, catalogue.sections())
+        """For each of a user's tasks, and for any other task that has been measured and has no section."""
+        covered = {DEFAULT_TASK, *(section.task for section in catalogue.sections())}
+        runs = [
+            run for run in self.outside_experiments_on_reward if not run.taught
+            if run.task_file or (run.task not in covered and (run.evaluation or run.tests))
+        ]  # fmt: skip
+        return by_task(runs, "task")
+
+    @cached_property
+    def self_taught_parts(self) -> list["DefaultPart"]:
+        return by_task([run for run in self.runs.values() if run.taught], "self-taught")
 
     @property
     def own_rewarded(self) -> list[RunResults]:
@@ -303,17 +315,15 @@ def experiment_part(evidence: Evidence, section: Section) -> ExperimentPart:
     return ExperimentPart(section, by_variant(shown), [run for run in runs if run not in shown])
 
 
-def default_parts(evidence: Evidence, sections: Sequence[Section]) -> list[DefaultPart]:
-    """For each of a user's tasks, and for any other task that has been measured and has no section."""
-    covered, found = {DEFAULT_TASK, *(section.task for section in sections)}, defaultdict(list)
-    for run in evidence.outside_experiments_on_reward:
-        if run.task_file or (run.task not in covered and (run.evaluation or run.tests)):
-            found[run.task, run.data].append(run)
+def by_task(runs: list[RunResults], prefix: str) -> list[DefaultPart]:
+    found = defaultdict(list)
+    for run in runs:
+        found[run.task, run.data].append(run)
     parts: dict[str, DefaultPart] = {}
-    for (task, _), runs in found.items():
-        anchor = f"task-{file_name(task)}"
+    for (task, _), own in found.items():
+        anchor = f"{prefix}-{file_name(task)}"
         anchor += f"-{len(parts) + 1}" * (anchor in parts)
-        parts[anchor] = DefaultPart(anchor, _in_order(runs, [*VARIANTS]))
+        parts[anchor] = DefaultPart(anchor, _in_order(own, [*VARIANTS]))
     return [*parts.values()]
 
 

@@ -12,7 +12,7 @@ from reasoning.core.overwriting import DRAWN_BY
 from reasoning.core.terminal import visible
 from reasoning.experiments.rewarding import RewardedRun
 from reasoning.look_inside import AttentionMap
-from reasoning.page.evidence import SeedGroups, went
+from reasoning.page.evidence import SeedGroup, SeedGroups, went
 from reasoning.page.examples import chain
 from reasoning.page.phrases import Estimate, estimate, masked, mean, percent
 from reasoning.page.plain_names import FORGERIES, KINDS, QUALITIES, plainly, title
@@ -210,6 +210,17 @@ def learning(groups: SeedGroups, across: str = "tokens", up: str = "validation_a
     ]  # fmt: skip
     label = "training loss" if up == "loss" else "validation replies right"
     return lines(curves, "training steps" if across == "step" else "training tokens", label)
+
+
+def by_round(group: SeedGroup) -> dict[str, list[Curve]]:
+    """Sets that are named for a kind and a size, as "chain 20" is, get a figure for each kind."""
+    curves: dict[str, list[Curve]] = {}
+    for rounds in (run.taught.curve for run in group.runs if run.taught):
+        for name in sorted(rounds[0].sets, key=lambda name: (len(name), name)):
+            kind, _, size = name.rpartition(" ")
+            shares = [mean([each.sets[name]]) for each in rounds]
+            curves.setdefault(kind * size.isdecimal(), []).append(Curve(name, range(len(rounds)), shares))
+    return curves
 
 
 def faithfulness(groups: SeedGroups, tests: Sequence[str]) -> Plot:

@@ -305,3 +305,20 @@ def of_reward(name: str, section: RewardSection[RewardResult], result: RewardRes
     """The answer, and then the experiment's own findings."""
     found = section.findings(result)
     return [*[answer for holds, answer in REWARD_ANSWERS.get(name, []) if holds(result)][:1], *found]
+
+
+# Self-teaching
+
+
+def self_taught(groups: SeedGroups) -> str:
+    """On the test set that was hardest for the first model before it began, whichever way that went."""
+    curves = {name: [run.taught.curve for run in each.runs if run.taught] for name, each in groups.items()}
+    first = next(iter(curves.values()))
+    hardest = min(first[0][0].sets, key=lambda name: mean([curve[0].sets[name] for curve in first]))
+    said = (
+        f"the {name} model goes from {overall([curve[0].sets[hardest] for curve in seeds])} "
+        f"to {with_evidence([curve[-1].sets[hardest] for curve in seeds])}"
+        for name, seeds in curves.items()
+    )
+    where = "the test set" if hardest == series.TEST else f"the test set “{hardest}”"
+    return f"{yes_or_no([curve[-1].sets[hardest] for curve in first])}: on {where}, {listed(said, ', and')}."

@@ -20,6 +20,7 @@ from reasoning import (
     record_chat,
     sampling_tree,
     self_correction,
+    self_teach,
     served_faithfulness,
     step_by_step,
     study,
@@ -43,9 +44,8 @@ from reasoning.served.records import ServedRecord
 from reasoning.tasks.registry import DEFAULT_TASK
 
 R = TypeVar("R", bound=Record)
-OfARun = (
-    train_adder.Result | train_rl.Result | eval_adder.Result | eval_adder.SweepResult | faithfulness.Result
-)
+OfTraining = train_adder.Result | train_rl.Result | self_teach.Result
+OfARun = OfTraining | eval_adder.Result | eval_adder.SweepResult | faithfulness.Result
 
 
 def read_evidence(folder: Path) -> Evidence:
@@ -89,8 +89,7 @@ class ResultsFolder:
         for stage, kind in kinds.items():
             for path in self.files(f"{stage}_*"):
                 with reading(path):
-                    is_rewarded = stage == "train" and "before" in read_result(path)
-                    result = (train_rl.Result if is_rewarded else kind).read(path)
+                    result = (_kind_of_training(path) if stage == "train" else kind).read(path)
                     if not self.is_left_out(path, self.why_not_the_runs(path, result)):
                         self.add_to_its_run(path, result)
 
@@ -128,6 +127,10 @@ class ResultsFolder:
                     raise ValueError("no curve, or no settings")
             case train_rl.Result():
                 run.reward, run.rewarded = result, RewardedRun.of(to_json(result))
+            case self_teach.Result():
+                run.taught, run.setting = result, setting(result.plan, "variant", "seed", "parent")
+                if not (result.curve and isinstance(result.settings["validate_on"], int)):
+                    raise ValueError("no curve, or no settings")
             case eval_adder.Result():
                 run.evaluation = result
                 if not all(each.examples for each in result.misses.values()):
@@ -260,6 +263,13 @@ class ResultsFolder:
         return (
             None if is_current or not exports else f"measured other weights than run {exports[0].run} has now"
         )
+
+
+def _kind_of_training(path: Path) -> type[OfTraining]:
+    stored = read_result(path)
+    if "self_teaching" in stored["plan"]:
+        return self_teach.Result
+    return train_rl.Result if "before" in stored else train_adder.Result
 
 
 def _machine(training: train_adder.Result) -> str:

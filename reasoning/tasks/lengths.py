@@ -7,19 +7,23 @@ from itertools import islice
 from reasoning.adder_data import Sum, operands
 
 
+def number(rng: random.Random, digits: int) -> int:
+    return rng.randrange(operands(digits).start, operands(digits).stop)  # rng.choice fails past 18 digits
+
+
 def random_sum(rng: random.Random, digits: int) -> Sum:
-    return Sum(rng.choice(operands(digits)), rng.choice(operands(digits)))
+    return Sum(number(rng, digits), number(rng, digits))
 
 
 def unequal_sum(rng: random.Random, digits: int) -> Sum:
-    shorter = rng.choice(operands(rng.randint(1, max(1, digits - 1))))
-    return either_way(rng, Sum(rng.choice(operands(digits)), shorter))
+    shorter = number(rng, rng.randint(1, max(1, digits - 1)))
+    return either_way(rng, Sum(number(rng, digits), shorter))
 
 
 def carry_chain(rng: random.Random, digits: int) -> Sum:
     """The units carry, and every other column makes 9 and so passes the carry on: 99999+1, 45678+54327."""
     while True:
-        b = rng.choice(operands(rng.randint(1, digits)))
+        b = number(rng, rng.randint(1, digits))
         a = 10**digits - b + rng.randrange(b % 10 or 1)
         if b % 10 and Sum(a, b).digits == digits:
             return either_way(rng, Sum(a, b))

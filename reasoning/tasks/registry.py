@@ -14,6 +14,7 @@ DEFAULT_TASK = "addition"
 _PLACES = {
     "addition": ("reasoning.adder_data", "ADDITION"),
     "extend": ("reasoning.tasks.extend", "TASK"),
+    "thirty": ("reasoning.tasks.thirty", "TASK"),
     "long": ("reasoning.tasks.long", "TASK"),
     "multiply": ("reasoning.tasks.multiply", "TASK"),
     "curve": ("reasoning.tasks.curve", "TASK"),

@@ -164,6 +164,10 @@ class Variant:
     def question(self, problem: Any) -> str:
         return question(problem)
 
+    def posed(self, problem: Any, rng: random.Random) -> str:
+        """The question as training may put it. A subclass may vary it by chance."""
+        return self.question(problem)
+
     def reply(self, problem: Any) -> str:
         return reply(problem)
 
@@ -379,6 +383,10 @@ class Task:
     def order(self, problems: Sequence[Any], count: int, seed: int, emphasis: Any) -> Sequence[Problem]:
         """The problems that a run is fed. All are equally likely, since `draw` has mixed their kinds."""
         return random.Random(seed).choices(problems, k=count)
+
+    def harder(self, rng: random.Random, level: int) -> Sequence[Problem]:
+        """For self_teach.py: one new question for that round, in each wording that has the same answer."""
+        raise UserError(f"task {self.name} has no harder questions; use the task thirty, or a task file")
 
     def look_up(self, question: str) -> Problem:
         """The problem for a typed question. Its answer is empty if the task cannot tell it."""

@@ -46,6 +46,7 @@ _NAME = re.compile("[A-Za-z][A-Za-z0-9_]{0,39}")
 _UNSPEAKABLE = re.compile("|".join([*TAGS, "[\0\ud800-\udfff]"]))
 _HOPELESS = 10 * CONTEXT  # characters in one text: it is refused at once, before any more are drawn
 _MOST_REWARD = 1_000_000
+_MOST_WORDINGS = 4  # of a harder question
 
 Row = Json  # the three fields, and any others
 
@@ -120,6 +121,9 @@ class TaskFile:
                 )
         return float(paid)
 
+    def harder(self, rng: random.Random, level: int) -> list[str]:
+        raise UserError(f"{self.path} has no harder questions; give a Python file with harder(rng, level)")
+
     def describe(self, forgery: str) -> str:
         """What the model is given: the first line of the forgery's docstring."""
         said = (inspect.getdoc(self.forgeries[forgery]) or "").partition("\n")[0].removesuffix(".")
@@ -152,6 +156,21 @@ class _PythonFile(TaskFile):
     def rewards(self) -> Mapping[str, Callable[..., Any]]:
         """Read only for train_rl.py, so that a file may have another use for the name."""
         return self._table(self._names, "rewards")
+
+    def harder(self, rng: random.Random, level: int) -> list[str]:
+        """The wordings of one question."""
+        if not callable(harder := self._names.get("harder")):
+            return super().harder(rng, level)
+        with running(self.path, "harder"):
+            drawn = harder(rng, level)
+        wordings = drawn if isinstance(drawn, list | tuple) else [drawn]
+        with self._blamed("harder"):
+            if not (1 <= len(wordings) <= _MOST_WORDINGS and all(isinstance(each, str) for each in wordings)):
+                raise UserError(
+                    f"it gave {_shown(drawn)}; return a question, or a list of up to {_MOST_WORDINGS} "
+                    "questions that have one answer"
+                )
+            return [_checked({"question": each, "steps": [], "answer": "?"})["question"] for each in wordings]
 
     def _table(self, names: Json, table: str) -> Mapping[str, Callable[..., Any]]:
         found = names.get(table, {})

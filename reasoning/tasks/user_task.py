@@ -218,6 +218,11 @@ class UserTask(Task):
 
         return {name: partial(pay, name) for name in file.rewards()}
 
+    def harder(self, rng: random.Random, level: int) -> Sequence[Problem]:
+        if not self.file:
+            raise UserError(f"the file of task {self.name} draws the harder questions; name it with --task")
+        return [*map(TextProblem, self.file.harder(rng, level))]
+
     def keep(self) -> Json:
         write_store(self.about.store(self.workdir), self.about, self.load())
         return self.about.to_json()
