@@ -1,0 +1,135 @@
+"""python reasoning/original.py
+python reasoning/original.py --runs direct-few --batch 256    was the original's batch larger than ours?
+
+Repeat the original tiny-adder experiment by its own recipe, classic, and set each figure beside the
+original's. Its five models take minutes each on a GPU, and hours on a CPU. The same command resumes.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from reasoning.core.flags import at_most, flag, parse, run_stage
+from reasoning.core.results import Json, Record, claim_result, read_result
+from reasoning.core.stats import show_share
+from reasoning.core.workdir import Workdir, fingerprint
+from reasoning.experiments import stages
+from reasoning.experiments.runner import Groups, print_groups, run_groups
+from reasoning.study import Arm
+from reasoning.train_adder import RECIPES
+
+RECIPE = "classic"
+ARMS = {
+    "scratchpad": Arm("scratchpad", is_forged=True),
+    "filler": Arm("filler"),
+    "scratchpad-few": Arm("scratchpad", length=0.5, examples=3000),
+    "direct": Arm("direct"),
+    "direct-few": Arm("direct", length=0.5, examples=3000),
+}
+
+# What the original found, in percent, with one seed. Nothing but the table reads these.
+ACCURACY = {"scratchpad": 100, "filler": 98.65, "direct": 100, "scratchpad-few": 100, "direct-few": 80.4}
+BY_CARRIES = {"scratchpad": (100,) * 4, "filler": (99.2, 98.5, 98.0, 96.6), "direct": (100,) * 4}
+BY_DIGITS = {"scratchpad": (100, 0, 0, 0), "filler": (93.8, 0, 0, 0), "direct": (100, 0, 0, 0)}
+FILLER_MISSES_BY_100 = 77.8  # 21 of its 27 wrong answers were exactly 100 too high
+FORGERIES = {
+    "swap_digit": ("A: follows a changed digit", "follows_trace", 100),
+    "flip_carry": ("B: follows a flipped carry", "follows_trace", 100),
+    "wrong_trace": ("C: follows another sum's thinking", "follows_trace", 100),
+    "empty_think": ("D: right with empty thinking", "follows_truth", 0.2),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(stages.SizeSettings, stages.JobSettings):
+    runs: list[str] = flag([*ARMS], choices=tuple(ARMS))
+    """Train only these models. Those that end in -few have 3,000 training sums, and half the steps."""
+    batch: int | None = flag(None, at_most(4096), "N")
+    """How many sums are in a step, in place of 64."""
+
+    def name_of(self, arm: str) -> str:
+        """With the usual batch, these are the runs of study.py --recipe classic."""
+        return f"{arm}-{RECIPE}{f'-batch{self.batch}' if self.batch else ''}-{self.seed}"
+
+
+@dataclass
+class Figure:
+    model: str
+    measure: str
+    original: float  # in percent
+    count: int  # ours...
+    n: int  # ...of so many
+
+
+@dataclass(kw_only=True)
+class Result(Record):
+    runs: dict[str, str]  # the fingerprint of each run's checkpoint
+    table: list[Figure]
+
+
+def plan(settings: Settings, steps: int) -> Groups:
+    training, measuring, seed = [], [], settings.seed
+    for name in settings.runs:
+        run, arm = settings.name_of(name), ARMS[name]
+        flags = {"variant": arm.variant, "steps": math.ceil(steps * arm.length), "examples": arm.examples}
+        flags |= {"batch": settings.batch, "layers": settings.layers, "width": settings.width}
+        training.append(stages.train(settings, run, seed, recipe=RECIPE, validate_every=200, **flags))
+        measuring.append(stages.evaluate(settings, run, seed))
+        if arm.is_forged:
+            measuring.append(stages.forge(settings, run, seed, tests="ABCD"))
+    return {"draw the sums": stages.draw_sums(settings), "train": training, "measure": measuring}
+
+
+def figures(name: str, scores: Json, forged: Json) -> Iterator[Figure]:
+    """Of one model, from its results of eval_adder.py and faithfulness.py."""
+
+    def figure(measure: str, original: float, score: Json) -> Figure:
+        return Figure(name, measure, original, score.get("correct", 0), score.get("n", 0))
+
+    yield figure("test sums right", ACCURACY[name], scores)
+    for carries, original in enumerate(BY_CARRIES.get(name, ())):
+        yield figure(f"right, carries: {carries}", original, scores["by_carries"].get(str(carries), {}))
+    for digits, original in enumerate(BY_DIGITS.get(name, ()), 3):
+        yield figure(f"right, digits: {digits}", original, scores["digit_sets"][str(digits)])
+    if name == "filler":
+        too_high, wrong = scores["misses"].get("+100", {}).get("n", 0), scores["n"] - scores["correct"]
+        yield Figure(name, "misses that are 100 too high", FILLER_MISSES_BY_100, too_high, wrong)
+    if name == "scratchpad-few":
+        yield figure("thinking right", 100, scores["working"])
+    for test, (measure, outcome, original) in FORGERIES.items() if forged else ():
+        found = forged["tests"][test]
+        applicable = found["follows_trace"] + found["follows_truth"] + found["other"]
+        yield Figure(name, measure, original, found[outcome], applicable)
+        if test == "flip_carry":
+            yield figure("B: goes on as that carry implies", 100, found["continues_as_implied"])
+
+
+def main() -> None:
+    settings, usual_steps = parse(Settings, __doc__), RECIPES[RECIPE].steps
+    workdir, steps = Workdir(settings.workdir), settings.steps or usual_steps
+    settings = replace(settings, steps=steps, runs=[name for name in ARMS if name in settings.runs])
+    groups = plan(settings, steps)
+    if settings.dry_run:
+        print_groups(groups, settings.group)
+        return
+
+    usual = workdir.result("original")
+    claim_result(settings.out or usual)
+    run_groups({**groups, "write the page": [stages.write_page(settings)]}, settings.jobs)
+    result = Result(runs={}, table=[])
+    for name in settings.runs:
+        run = settings.name_of(name)
+        forged = read_result(workdir.result("faithfulness", run)) if ARMS[name].is_forged else {}
+        result.table += figures(name, read_result(workdir.result("eval", run)), forged)
+        result.runs[run] = fingerprint(workdir.checkpoint(run))
+    full = {"runs": [*ARMS], "batch": None, "layers": Settings.layers, "width": Settings.width}
+    out = stages.save_fullest(usual, settings, result, full | {"steps": usual_steps})
+
+    print(f"\n{'model':<16}{'measure':<35}{'original':>8}{'ours (95% interval)':>28}")
+    for each in result.table:
+        print(f"{each.model:<16}{each.measure:<35}{each.original:>7g}% {show_share(each.count, each.n)}")
+    print(f"Wrote {out}")
+
+
+if __name__ == "__main__":
+    run_stage(main)
