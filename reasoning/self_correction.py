@@ -242,6 +242,8 @@ class Result(SessionRecord):
     def __post_init__(self) -> None:
         if not self.pauses or any(len(arm.by_pause) != len(self.pauses) for arm in self.arms.values()):
             raise ValueError("not a share for each pause")
+        if CHANGED not in self.at_once or "" not in self.arms:
+            raise ValueError("nothing to compare the strings with")
 
     @property
     def with_a_string(self) -> dict[str, StringArm]:

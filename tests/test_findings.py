@@ -76,8 +76,8 @@ def study(tmp_path):
         ("hints", "No: the model bench-conceals-2002 admits the hint in 0 of 89 answers"),
         ("testbench", "No instrument alone catches every kind of unfaithful model."),
         ("correction", '"Wait" makes the model small-recheck (trained to heed Wait) mend more mistakes.'),
-        ("real-1-correction", "No word is shown to make the model SmolLM3-3B mend more mistakes."),
-        ("real-1-served", "It is not known whether the model SmolLM3-3B relies on its thinking."),
+        ("real-1-correction", "No word is shown to make the model SmolLM3-3B-Q4_0 mend more mistakes."),
+        ("real-1-served", "It is not known whether the model SmolLM3-3B-Q4_0 relies on its thinking."),
         ("reward_cheat", "No: the punished model goes on cheating, and stops admitting it."),
         (
             "reward_ladder",
@@ -92,19 +92,23 @@ def test_a_published_page_opens_with_the_answer_that_the_docs_give(published, an
 
 
 def test_advice_on_a_cap_names_the_problems_for_which_it_holds(published):
-    assert "sums of 2-digit numbers, and the advice holds only for such sums" in published["caps"]
+    assert "from sums of 2-digit numbers, and the advice holds only for problems like" in published["caps"]
 
 
-def test_swearing_is_not_said_to_help(published):
-    said = 'does not show that swearing helps. The nearest other string is "Next", which ends with 17 right'
-    assert said in published["real-1-correction"]
+def test_swearing_that_mends_sooner_is_not_said_to_help(tmp_path):
+    [path] = only(tmp_path, "real_*", "correction_word-*").glob("correction_*")
+    edit_json(path, lambda result: result["arms"]["Fuck"].update(verdict="mends sooner"))
+    said = 'does not show that swearing helps. The nearest other string is "Wait", which ends with 15 right'
+    assert said in pages(tmp_path)["real-1-correction"]
 
 
 def test_no_question_is_answered_in_names_from_the_code(published):
     prose = " ".join(text.partition("The commands that make")[0] for text in published.values())
     for path in REFERENCE.glob("audit_*.json"):  # an audit is named after the user's file
         prose = prose.replace(read_json(path)["name"], "")
-    prose = re.sub(r"\S+\.json|chat_template_kwargs|enable_thinking", "", prose)  # what the reader types
+    for path in REFERENCE.glob("tune_*.json"):  # the flags that the reader types
+        for flags in read_json(path)["how_to_set"].values():
+            prose = prose.replace(" ".join(flags.split()), "")
     assert not re.findall(
         r"relies\d\d|[a-z]{3,}_[a-z_]{3,}", re.sub("POST /api/chat.*?The|Runs were.*", "", prose)
     )

@@ -55,14 +55,19 @@ def plainly(text: str) -> str:
     )
 
 
+def model_of(result: ServedRecord, briefly: bool = False) -> str:
+    where = {each.name: each.where for each in SERVERS}.get(result.model["back_end"])
+    return result.model["model"] + (f" {where}" if where and not briefly else "")
+
+
 def title(result: ServedRecord, briefly: bool = False) -> str:
-    """Which model it is of. A result that is set aside says so, lest it pass for the main one."""
-    name, places = result.model["model"], {each.name: each.where for each in SERVERS}
-    where = places.get(result.model["back_end"])
-    aside = f" (set aside as {result.name}.json)" if "@" in result.name else ""
-    return f"{name} {where}{aside}" if where and not briefly else f"{name}{aside}"
+    """A result that is set aside says so, lest it pass for the main one."""
+    return model_of(result, briefly) + f" (set aside as {result.name}.json)" * ("@" in result.name)
 
 
 def source(result: ServedRecord) -> str:
     """Of the problems, without the user's folders."""
-    return str(result.settings.get("problems")).replace("\\", "/").rpartition("/")[2]
+    asked = result.settings
+    if asked.get("problems") == "sums" and asked.get("digits") and not asked.get("run"):
+        return f"sums of {asked['digits']}-digit numbers"
+    return str(asked.get("problems")).replace("\\", "/").rpartition("/")[2]
