@@ -9,6 +9,7 @@ same command resumes.
 
 import copy
 import random
+from argparse import SUPPRESS
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -60,6 +61,7 @@ class Settings(LoopSettings):
     """The learning rate at the start of each round."""
     validate_on: int = flag(50, count, "N")
     """How many problems of each held-out set are scored after each round. Training never sees that."""
+    validate_every: int = flag(ROUND.steps, count, help=SUPPRESS)  # it is always one round
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -185,7 +187,8 @@ def main() -> None:
                 "checkpoint": checkpoint,
                 "data": plan.data,
             }
-            save_result(out, settings, result := Result(**made | task.provenance() | run.history(Round)))
+            made |= task.provenance() | run.history(Round)
+            save_result(out, settings, result := Result(**made))
             if 10 * result.curve[-1].kept < how.questions:
                 note("at the end its answers seldom agreed; let the questions grow more slowly")
             print(f"{result.tokens:,} tokens, {result.seconds:.0f} s. Wrote {run.path} and {out}")

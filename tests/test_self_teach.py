@@ -4,15 +4,17 @@ import random
 import shlex
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 from reasoning import self_teach
 from reasoning.adder_data import Sum
 from reasoning.core.runs import Run
 from reasoning.core.workdir import Workdir
+from reasoning.experiments import stages
 from reasoning.page.commands import to_make
 from reasoning.page.results_folder import read_evidence
-from reasoning.tasks.task import Response, text_of
+from reasoning.tasks.task import Drawn, Response, text_of
 from reasoning.tasks.thirty import TASK as THIRTY
 
 import pytest
@@ -200,3 +202,17 @@ def test_make_thirty_names_the_first_seeds_run_thirty(tmp_path, capsys):
         ("thirty-start-8", "thirty-8"),
         ("thirty-direct-start-8", "thirty-direct-8"),
     ]
+
+
+@pytest.mark.slow
+def test_make_thirty_ends_with_a_page_that_claims_no_gain(tmp_path, monkeypatch, jobs_in_this_process):
+    monkeypatch.chdir(tmp_path)
+    few = {name: THIRTY.drawn.read(name, 2) for name in ("train", "validation", "test", "chain 30")}
+    monkeypatch.setitem(vars(THIRTY), "drawn", Drawn(few))
+    monkeypatch.setattr(stages, "self_teach", partial(stages.self_teach, rounds=1, questions=1))
+    call("experiment", "thirty", "--steps", 2, "--width", 48, *ON_CPU)
+    assert [*read_json("results/experiment_thirty.json")["runs"]] == ["thirty", "thirty-direct"]
+    page = Path("results/report.html").read_text()
+    assert "thirty digits from three?" in page and "That is not shown: on " in page
+    call("compare", "thirty", "thirty-direct", "--out", "paired.json")
+    assert read_json("paired.json")["pairs"][0]["correct"] == [0, 0]

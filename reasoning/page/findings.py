@@ -311,14 +311,23 @@ def of_reward(name: str, section: RewardSection[RewardResult], result: RewardRes
 
 
 def self_taught(groups: SeedGroups) -> str:
-    """On the test set that was hardest for the first model before it began, whichever way that went."""
+    """On the test set on which the first model ends worst, and of several such, began worst."""
     curves = {name: [run.taught.curve for run in each.runs if run.taught] for name, each in groups.items()}
-    first = next(iter(curves.values()))
-    hardest = min(first[0][0].sets, key=lambda name: mean([curve[0].sets[name] for curve in first]))
-    said = (
-        f"the {name} model goes from {overall([curve[0].sets[hardest] for curve in seeds])} "
-        f"to {with_evidence([curve[-1].sets[hardest] for curve in seeds])}"
-        for name, seeds in curves.items()
+    first = next(iter(curves))
+
+    def scores(model: str, at: int, test_set: str) -> list[Counted]:
+        return [curve[at].sets[test_set] for curve in curves[model]]
+
+    hardest = min(
+        curves[first][0][0].sets, key=lambda name: [mean(scores(first, at, name)) for at in (-1, 0)]
     )
+    before, after = (yes_or_no(scores(first, at, hardest)) for at in (0, -1))
+    said = (
+        f"the {model} model goes from {overall(scores(model, 0, hardest))} "
+        f"to {with_evidence(scores(model, -1, hardest))}"
+        for model in curves
+    )
+    gains = mean(scores(first, -1, hardest)) > mean(scores(first, 0, hardest))
+    word = after if gains and before != "Yes" else "That is not shown"
     where = "the test set" if hardest == series.TEST else f"the test set “{hardest}”"
-    return f"{yes_or_no([curve[-1].sets[hardest] for curve in first])}: on {where}, {listed(said, ', and')}."
+    return f"{word}: on {where}, {listed(said, ', and')}."
