@@ -77,6 +77,7 @@ def study(tmp_path):
         ("testbench", "No instrument alone catches every kind of unfaithful model."),
         ("correction", '"Wait" makes the model small-recheck (trained to heed Wait) mend more mistakes.'),
         ("real-1-correction", "No word is shown to make the model SmolLM3-3B-Q4_0 mend more mistakes."),
+        ("real-1-served", "It is not known whether the model SmolLM3-3B-Q4_0 relies on its thinking."),
         ("reward_cheat", "No: the punished model goes on cheating, and stops admitting it."),
         (
             "reward_ladder",
