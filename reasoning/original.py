@@ -2,7 +2,7 @@
 python reasoning/original.py --runs direct-few --batch 256    was the original's batch larger than ours?
 
 Repeat the original tiny-adder experiment by its own recipe, classic, and set each figure beside the
-original's. Its five models take minutes each on a GPU, and hours on a CPU. The same command resumes.
+original's. Its five models take hours each on a CPU. The same command resumes.
 """
 
 import math

@@ -14,8 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from reasoning.adder_data import TRAINED_LENGTHS, VOCABULARY, Arithmetic, ArithmeticTask, Sum, random_sums
-from reasoning.core.errors import UserError
-from reasoning.tasks.lengths import apart_from, sets_by_length
+from reasoning.tasks.lengths import apart_from, require_field, sets_by_length
 from reasoning.tasks.task import END, Sets, Span, Spans, Variant, thought
 
 FIELD = 10
@@ -102,10 +101,7 @@ class Spaced(Variant):
         return Span(laid.question, 0), Span(thought(borrowed.working), 0), Span(laid.reply)
 
     def require_fit(self, problem: Arithmetic, context: int) -> None:
-        if problem.digits > FIELD:
-            raise UserError(
-                f"a number of {problem.digits} digits overflows a field of {FIELD}; use shorter operands"
-            )
+        require_field(problem.digits, FIELD)
 
 
 def thinking(problem: Arithmetic) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from reasoning.adder_data import Sum, operands
+from reasoning.core.errors import UserError
 
 
 def number(rng: random.Random, digits: int) -> int:
@@ -47,6 +48,11 @@ def sets_by_length(rng: random.Random, lengths: Sequence[int], size: int) -> dic
         for kind, draw in KINDS.items()
         for digits in lengths
     }
+
+
+def require_field(digits: int, field: int) -> None:
+    if digits > field:
+        raise UserError(f"a number of {digits} digits overflows a field of {field}; use shorter operands")
 
 
 def apart_from(sets: dict[str, list[Sum]], count: int, candidates: Iterator[Sum]) -> list[Sum]:

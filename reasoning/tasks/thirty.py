@@ -8,7 +8,7 @@ the carry out, and the digit to write. A step of letters hands its carry on, and
 answer is all that was written, and then the last carry.
 
 Code lays out the question, and reads the answer by dropping its letters and turning it round. self_teach.py
-takes the model from three digits to thirty.
+then trains the model on its own replies to longer sums.
 """
 
 import random
@@ -19,8 +19,14 @@ from itertools import count
 from typing import Self
 
 from reasoning.adder_data import VOCABULARY, Arithmetic, ArithmeticTask, Sum, random_sums
-from reasoning.core.errors import UserError
-from reasoning.tasks.lengths import apart_from, either_way, random_sum, sets_by_length, unequal_sum
+from reasoning.tasks.lengths import (
+    apart_from,
+    either_way,
+    random_sum,
+    require_field,
+    sets_by_length,
+    unequal_sum,
+)
 from reasoning.tasks.task import END, SEPARATOR, Sets, Span, Spans, Variant, thought
 
 FIELD = 30
@@ -101,10 +107,7 @@ class InLetters(Variant):
         return Span(laid.question, 0), Span(thought(SEPARATOR.join(borrowed.steps)), 0), Span(laid.reply)
 
     def require_fit(self, problem: Arithmetic, context: int) -> None:
-        if problem.digits > FIELD:
-            raise UserError(
-                f"a number of {problem.digits} digits overflows a field of {FIELD}; use shorter operands"
-            )
+        require_field(problem.digits, FIELD)
 
 
 def rich_in_nines(rng: random.Random, digits: int) -> Sum:
