@@ -21,6 +21,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reasoning.core.flags import (
+    DEFAULT_SEED,
     BadFlag,
     at_most,
     count,
@@ -136,7 +137,7 @@ def plan(experiment: Experiment, settings: Settings) -> Groups:
                 led_by = replace(condition, variant=leader).run_name(task, seed)
                 following.append(stages.train(settings, run, seed, **flags, steps_of=led_by))
             if experiment.is_self_taught:  # the first seed's run has the plain name, whichever seed that is
-                parent, run = run, usual_run_name(task, condition.variant).removesuffix(START)
+                parent, run = run, condition.run_name(task, DEFAULT_SEED).replace(START, "")
                 run += f"-{seed}" * (seed != settings.seeds[0])
                 teaching.append(stages.self_teach(settings, run, seed, parent, steps=settings.steps))
             measuring += [measurement(settings, run, seed) for measurement in experiment.measurements]

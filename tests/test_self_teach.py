@@ -216,3 +216,9 @@ def test_make_thirty_ends_with_a_page_that_claims_no_gain(tmp_path, monkeypatch,
     assert "thirty digits from three?" in page and "That is not shown: on " in page
     call("compare", "thirty", "thirty-direct", "--out", "paired.json")
     assert read_json("paired.json")["pairs"][0]["correct"] == [0, 0]
+
+
+def test_each_size_of_training_set_has_a_self_taught_run_of_its_own(tmp_path, capsys):
+    call("experiment", "thirty", "--examples", 100, 200, "--workdir", tmp_path, "--dry-run", "--group", 2)
+    commands = [shlex.split(line) for line in capsys.readouterr().out.splitlines()]
+    assert len({each[each.index("--run") + 1] for each in commands}) == len(commands) == 4
