@@ -34,9 +34,10 @@ from tqdm import tqdm
 
 # Of one round. Its batch counts only the texts that the task gives, with their true answers.
 ROUND = Recipe(
-    steps=400, steps_without_working=400, batch=1, learning_rate=1.5e-3, muon=True, betas=(0.9, 0.98),
+    steps=200, steps_without_working=200, batch=1, learning_rate=1.5e-3, muon=True, betas=(0.9, 0.98),
     warm_up_steps=10, decay=0.9, clip=1.0, answer_weight=3.0,
 )  # fmt: skip
+CALMING = 1 / 3  # the last share of the rounds, in which each begins at a lower rate than the one before
 SAMPLES = 3  # replies to a question that has only one wording
 MOST_QUESTIONS = 50_000  # in all rounds together, since each save holds every reply that was kept
 
@@ -58,7 +59,7 @@ class Settings(LoopSettings):
     batch: int = flag(SelfTeaching.own_texts, at_most(256), "N")
     """How many of its own replies are in a step, beside one text of the task's."""
     learning_rate: float = flag(ROUND.learning_rate, between(1e-9, 1), "X")
-    """The learning rate at the start of each round."""
+    """The learning rate at the start of a round. It falls within each round, and over the last third."""
     validate_on: int = flag(50, count, "N")
     """How many problems of each held-out set are scored after each round. Training never sees that."""
     validate_every: int = flag(ROUND.steps, count, help=SUPPRESS)  # it is always one round
@@ -94,7 +95,8 @@ def teach(model: GPT, parent: Run, plan: Plan, how: SelfTeaching, run: Training)
             prompt, reply = rng.choice(rng.choice(kept))
             own.append(weigh_answer((Span(prompt, 0), Span(reply)), one_round.answer_weight))
         learn_from(model.train(), [given[step], *own], run)
-        update(optimiser, one_round, step % one_round.steps)
+        rate = one_round.learning_rate * min(1, (how.rounds - len(rounds) + 1) / (CALMING * how.rounds))
+        update(optimiser, replace(one_round, learning_rate=rate), step % one_round.steps)
 
 
 def draw_question(parent: Run, rng: random.Random, level: int) -> list[str]:

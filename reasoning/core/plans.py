@@ -95,8 +95,8 @@ class Reinforcement:
 class SelfTeaching:
     """What a run that learns from its own replies has besides its recipe, whose steps are of all rounds."""
 
-    rounds: int = 12
-    questions: int = 300  # in a round
+    rounds: int = 14
+    questions: int = 200  # in a round
     own_texts: int = 3  # in a step
     code: str = ""  # the fingerprint of the task's file, which draws the questions
 

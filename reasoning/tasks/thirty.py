@@ -150,7 +150,7 @@ TASK = Thirty(
         InLetters("direct", None),
     ),
     draw,
-    steps=3000,
+    steps=4000,
     step_tokens=1000,
     recipe="muon",
     most_response=2 + 5 * FIELD + FIELD + 2,
