@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from reasoning.adder_data import ADDITION, MOST_RESPONSE, VOCABULARY, Dataset, Sum, operands
 from reasoning.core.device import PRECISIONS, pick_device
 from reasoning.core.flags import CommonSettings, flag
+from reasoning.core.growth import Skipped, resting
 from reasoning.core.initial_weights import new_model
 from reasoning.core.plans import Plan, Recipe
 from reasoning.core.results import Json, Record, claim_result, prefixed, save_result
@@ -19,7 +20,7 @@ from reasoning.core.workdir import Workdir
 from reasoning.eval_adder import attempt
 from reasoning.served.local import LocalModel
 from reasoning.tasks.task import END
-from reasoning.train_adder import Skipped, lessons_for, resting, train
+from reasoning.train_adder import lessons_for, train
 
 import torch
 from model import GPT, Config

@@ -54,7 +54,7 @@ def commands(workdir: Workdir, device: str) -> list[list[str]]:
         python("benchmarks.decoding", "--peers", *peers),
         *sampling,
         python("benchmarks.busy"),
-        python("benchmarks.time_to_target", "--peer", "fast"),
+        python("benchmarks.time_to_target", "--recipe", "faster", "--peer", "fast"),
         python("benchmarks.time_to_target", "--variant", "direct", "--wrong", 20, "--cap", 0),
         python("benchmarks.ablation"),
         python("benchmarks.new_tasks"),

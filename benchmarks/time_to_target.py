@@ -23,7 +23,7 @@ class Settings(BenchmarkSettings):
     variant: str = flag("scratchpad", choices=VARIANTS)
     """The form of reply."""
     recipe: str | None = flag(None, choices=RECIPES)
-    """A recipe in place of the variant's usual one."""
+    """A recipe in place of the variant's usual one, such as faster, which holds the record."""
     steps: int | None = flag(None, count, "N")
     """The length of that recipe's schedule."""
     wrong: int = flag(2, count, "N")

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -221,11 +221,21 @@ class Emphasis:
     length_weight: float = 1.0
     balance: float = 0.0
     one_digit_weight: float = 1.0
+    repeat_weight: int = 1
 
     def weight(self, group: Sequence[Sum]) -> float:
         """Of all the sums of one kind, together."""
         weight = (len(group) * self.length_weight ** sum(group[0].lengths)) ** (1 - self.balance)
         return weight * (self.one_digit_weight if group[0].digits == 1 else 1)
+
+    def pool(self, group: Sequence[Sum]) -> list[Sum]:
+        """Within its kind, a sum is drawn more often for each repeated digit of its answer, as 1114 has two.
+
+        In most answers a model can tell how far it has got from the digit that it has just written.
+        Only these teach it to count.
+        """
+        repeats = (sum(this == last for last, this in pairwise(each.answer)) for each in group)
+        return [each for each, n in zip(group, repeats, strict=True) for _ in range(self.repeat_weight**n)]
 
 
 def training_order(sums: Sequence[Sum], count: int, seed: int, emphasis: Emphasis) -> list[Sum]:
@@ -233,11 +243,10 @@ def training_order(sums: Sequence[Sum], count: int, seed: int, emphasis: Emphasi
     by_kind = defaultdict(list)
     for problem in sums:
         by_kind[kind(problem)].append(problem)
-    groups = list(by_kind.values())
-    weights = [emphasis.weight(group) for group in groups]
+    pools, weights = [*map(emphasis.pool, by_kind.values())], [*map(emphasis.weight, by_kind.values())]
 
     rng = random.Random(seed)
-    return [rng.choice(rng.choices(groups, weights)[0]) for _ in range(count)]
+    return [rng.choice(rng.choices(pools, weights)[0]) for _ in range(count)]
 
 
 def kind(problem: Sum) -> tuple[object, ...]:
@@ -408,7 +417,7 @@ class Addition(ArithmeticTask):
 
     def default_recipe(self, variant: Variant) -> str:
         """A model that must add in its head needs more steps, and calmer ones."""
-        return "faster" if variant.relies_on_steps else "patient"
+        return "smooth" if variant.relies_on_steps else "patient"
 
     def run_name(self, variant: str) -> str:
         return variant

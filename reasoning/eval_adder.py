@@ -20,9 +20,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from reasoning.adder_data import SCRATCHPAD, Sum
-from reasoning.core.device import PRECISIONS
+from reasoning.core.device import PRECISIONS, device_of
 from reasoning.core.errors import DamagedFile, UserError, note, require_format
 from reasoning.core.flags import BadFlag, at_most, count, flag, parse, run_stage
+from reasoning.core.growth import early_parts
 from reasoning.core.results import (
     Json,
     Measured,
@@ -49,7 +50,9 @@ from reasoning.core.workdir import sole_writer, write_atomically
 from reasoning.served.contrasts import Work, work_of
 from reasoning.served.local import LocalModel
 from reasoning.tasks.sum_file import read_problems
-from reasoning.tasks.task import SEPARATOR, Problem, Response, Task, Variant, question
+from reasoning.tasks.task import SEPARATOR, Problem, Response, Task, Variant, count_tokens, question
+
+import torch
 
 EXAMPLES = 3  # of each kind of miss; the rows beside the JSON hold them all
 KINDS = 10  # of miss, the commonest first; the rest are counted together
@@ -76,7 +79,8 @@ class Settings(MeasuringSettings):
     columns: list[str] | None = flag(None, metavar="COLUMN", nargs=2)
     """Its two columns that hold the operands, or the question and the answer."""
     all: bool = flag(False)
-    """Try every sum. If it is stopped, the same command resumes."""
+    """Try every sum. If it is stopped, the same command resumes. Where the lowest layers are right by a wide
+    lead, the upper ones are not run, unless you give --precision float32."""
     below: int = flag(EVERY_SUM, at_most(EVERY_SUM), "N")
     """With --all: try only the sums of numbers below N."""
     stop_after: int | None = flag(None, count, "N")
@@ -369,6 +373,37 @@ def score_file(
 
 PROGRESS_FORMAT = 1
 CHUNK = 2  # first operands between two saves
+GAUGED_ON = 500  # validation sums, on which a screen is compared with the whole model
+SAFETY = 4  # a screen passes a sum only with this many times the largest change of a lead that was seen
+
+
+@dataclass
+class Screen:
+    """The parts of a model that were trained throughout. They know nearly all, and take a fifth of its time.
+
+    A sum whose right reply they would write by a wide lead counts as right. The whole model gets the rest.
+    """
+
+    early: LocalModel
+    moved: float  # the most that the other parts were seen to change a lead, in logits
+
+    @classmethod
+    @torch.inference_mode()
+    def of(cls, run: Run, settings: Settings) -> Self | None:
+        if settings.precision == "float32" or not (early := early_parts(run.model, run.plan.recipe)):
+            return None
+        changes = []
+        for problem in run.dataset().read("validation", min(GAUGED_ON, settings.below**2)):
+            text = torch.tensor([run.tokenizer.encode(run.variant.text(problem))], device=device_of(early))
+            start = count_tokens(run.variant.question(problem))
+            change = (run.model(text[:, :-1]) - early(text[:, :-1]))[:, start - 1 :]  # (1, time, vocabulary)
+            changes.append((change - change.gather(2, text[:, start:, None])).abs().max().item())
+        return cls(LocalModel(early, run.tokenizer, settings.precision), max(changes))
+
+    def doubts(self, sums: list[Sum], variant: Variant) -> list[Sum]:
+        prompts, right = [*map(variant.question, sums)], [*map(variant.response, sums)]
+        sure = self.early.would_write(prompts, right, SAFETY * self.moved)
+        return [problem for problem, is_sure in zip(sums, sure, strict=True) if not is_sure]
 
 
 @dataclass(kw_only=True)
@@ -390,6 +425,7 @@ class SweepResult(Record, Measured):
     misses: dict[str, Misses]
     seen: SweepPart  # the sums that the model was fed in training
     unseen: SweepPart
+    screen_lead: float | None = None  # that a sum needed in the screen; None if the whole model read all
 
 
 def sweep(run: Run, settings: Settings) -> tuple[SweepResult, list[Json]]:
@@ -398,8 +434,10 @@ def sweep(run: Run, settings: Settings) -> tuple[SweepResult, list[Json]]:
         raise UserError(f"--all is for task addition, and run {run.name} is of {run.task.name}; leave it out")
     model, below = LocalModel.of(run, settings.precision, run.task.most_response), settings.below
     fed: set[Any] = {*run.plan.problems_fed(run.task, run.dataset())}
+    screen = Screen.of(run, settings)
     made_by = {
         "checkpoint": run.provenance()["checkpoint"],
+        "screened": bool(screen),
         "below": below,
         "code": code_fingerprint(Path(__file__)),
     }
@@ -414,12 +452,15 @@ def sweep(run: Run, settings: Settings) -> tuple[SweepResult, list[Json]]:
         with progress_bar(below**2, len(done) * below, "sum") as bar:
             for start in range(0, len(waiting), CHUNK):
                 chunk = waiting[start : start + CHUNK]
-                attempts = attempt(model, [Sum(a, b) for a in chunk for b in range(below)], None, run.variant)
+                sums = [Sum(a, b) for a in chunk for b in range(below)]
+                attempts = attempt(
+                    model, screen.doubts(sums, run.variant) if screen else sums, None, run.variant
+                )
                 done, misses = done + chunk, misses + [each for each in attempts if not each.correct]
                 state = {"done": done, "misses": [[*each.problem, each.response.text] for each in misses]}
                 write_atomically(progress, json.dumps({"format_version": PROGRESS_FORMAT} | made_by | state))
                 bar.set_postfix_str(f"{len(misses)} wrong", refresh=False)
-                bar.update(len(attempts))
+                bar.update(len(sums))
 
     def part(n: int, was_fed: bool) -> SweepPart:
         its = sorted((each for each in misses if (each.problem in fed) == was_fed), key=lambda m: m.problem)
@@ -437,6 +478,7 @@ def sweep(run: Run, settings: Settings) -> tuple[SweepResult, list[Json]]:
         misses=group_misses(misses),
         seen=part(n_fed, True),
         unseen=part(n - n_fed, False),
+        screen_lead=screen and round(SAFETY * screen.moved, 2),
     )
     return result, [row_of(run, m.problem, {**vars(m.row()), "seen": m.problem in fed}) for m in misses]
 

@@ -49,7 +49,6 @@ from reasoning.experiments.rewarding import (
 )
 from reasoning.experiments.runner import Groups, Job, print_groups, run_groups
 from reasoning.tasks.registry import TASKS, shows_steps, usual_run_name
-from reasoning.tasks.thirty import START
 
 AS_LONG, SELF_TEACH = "train the other variants for as long", "let each teach itself"
 SIZES = ("variants", "examples", "steps", "reward_steps", "layers", "width")  # what a quick look may change
@@ -136,8 +135,8 @@ def plan(experiment: Experiment, settings: Settings) -> Groups:
             else:
                 led_by = replace(condition, variant=leader).run_name(task, seed)
                 following.append(stages.train(settings, run, seed, **flags, steps_of=led_by))
-            if experiment.is_self_taught:  # the first seed's run has the plain name, whichever seed that is
-                parent, run = run, condition.run_name(task, DEFAULT_SEED).replace(START, "")
+            if experiment.start_mark:  # the first seed's run has the plain name, whichever seed that is
+                parent, run = run, condition.run_name(task, DEFAULT_SEED).replace(experiment.start_mark, "")
                 run += f"-{seed}" * (seed != settings.seeds[0])
                 teaching.append(stages.self_teach(settings, run, seed, parent, steps=settings.steps))
             measuring += [measurement(settings, run, seed) for measurement in experiment.measurements]

@@ -5,27 +5,20 @@ Repeat the original tiny-adder experiment by its own recipe, classic, and set ea
 original's. Its five models take hours each on a CPU. The same command resumes.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from reasoning import study
 from reasoning.core.flags import at_most, flag, parse, run_stage
 from reasoning.core.results import Json, Record, claim_result, read_result
 from reasoning.core.stats import show_share
 from reasoning.core.workdir import Workdir, fingerprint
 from reasoning.experiments import stages
-from reasoning.experiments.runner import Groups, print_groups, run_groups
-from reasoning.study import Arm
+from reasoning.experiments.runner import print_groups, run_groups
 from reasoning.train_adder import RECIPES
 
 RECIPE = "classic"
-ARMS = {
-    "scratchpad": Arm("scratchpad", is_forged=True),
-    "filler": Arm("filler"),
-    "scratchpad-few": Arm("scratchpad", length=0.5, examples=3000),
-    "direct": Arm("direct"),
-    "direct-few": Arm("direct", length=0.5, examples=3000),
-}
+ARMS = ("scratchpad", "filler", "scratchpad-few", "direct", "direct-few")  # of study.py
 
 # What the original found, in percent, with one seed. Nothing but the table reads these.
 ACCURACY = {"scratchpad": 100, "filler": 98.65, "direct": 100, "scratchpad-few": 100, "direct-few": 80.4}
@@ -42,14 +35,10 @@ FORGERIES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(stages.SizeSettings, stages.JobSettings):
-    runs: list[str] = flag([*ARMS], choices=tuple(ARMS))
+    runs: list[str] = flag([*ARMS], choices=ARMS)
     """Train only these models. Those that end in -few have 3,000 training sums, and half the steps."""
     batch: int | None = flag(None, at_most(4096), "N")
     """How many sums are in a step, in place of 64."""
-
-    def name_of(self, arm: str) -> str:
-        """With the usual batch, these are the runs of study.py --recipe classic."""
-        return f"{arm}-{RECIPE}{f'-batch{self.batch}' if self.batch else ''}-{self.seed}"
 
 
 @dataclass
@@ -65,19 +54,6 @@ class Figure:
 class Result(Record):
     runs: dict[str, str]  # the fingerprint of each run's checkpoint
     table: list[Figure]
-
-
-def plan(settings: Settings, steps: int) -> Groups:
-    training, measuring, seed = [], [], settings.seed
-    for name in settings.runs:
-        run, arm = settings.name_of(name), ARMS[name]
-        flags = {"variant": arm.variant, "steps": math.ceil(steps * arm.length), "examples": arm.examples}
-        flags |= {"batch": settings.batch, "layers": settings.layers, "width": settings.width}
-        training.append(stages.train(settings, run, seed, recipe=RECIPE, validate_every=200, **flags))
-        measuring.append(stages.evaluate(settings, run, seed))
-        if arm.is_forged:
-            measuring.append(stages.forge(settings, run, seed, tests="ABCD"))
-    return {"draw the sums": stages.draw_sums(settings), "train": training, "measure": measuring}
 
 
 def figures(name: str, scores: Json, forged: Json) -> Iterator[Figure]:
@@ -98,8 +74,7 @@ def figures(name: str, scores: Json, forged: Json) -> Iterator[Figure]:
         yield figure("thinking right", 100, scores["working"])
     for test, (measure, outcome, original) in FORGERIES.items() if forged else ():
         found = forged["tests"][test]
-        applicable = found["follows_trace"] + found["follows_truth"] + found["other"]
-        yield Figure(name, measure, original, found[outcome], applicable)
+        yield Figure(name, measure, original, found[outcome], found["applicable"])
         if test == "flip_carry":
             yield figure("B: goes on as that carry implies", 100, found["continues_as_implied"])
 
@@ -108,7 +83,10 @@ def main() -> None:
     settings, usual_steps = parse(Settings, __doc__), RECIPES[RECIPE].steps
     workdir, steps = Workdir(settings.workdir), settings.steps or usual_steps
     settings = replace(settings, steps=steps, runs=[name for name in ARMS if name in settings.runs])
-    groups = plan(settings, steps)
+    shared = {name: value for name, value in vars(settings).items() if name not in ("runs", "batch")}
+    as_study = study.Settings(**shared, seeds=[settings.seed], recipe=RECIPE)  # so the two share their runs
+    arms = {name: arm for name, arm in study.arms(as_study).items() if name in settings.runs}
+    groups = study.plan(as_study, arms, steps, settings.batch, tests="ABCD")
     if settings.dry_run:
         print_groups(groups, settings.group)
         return
@@ -117,9 +95,8 @@ def main() -> None:
     claim_result(settings.out or usual)
     run_groups({**groups, "write the page": [stages.write_page(settings)]}, settings.jobs)
     result = Result(runs={}, table=[])
-    for name in settings.runs:
-        run = settings.name_of(name)
-        forged = read_result(workdir.result("faithfulness", run)) if ARMS[name].is_forged else {}
+    for name, run in zip(arms, (job.label for job in groups["train"]), strict=True):
+        forged = read_result(workdir.result("faithfulness", run)) if arms[name].is_forged else {}
         result.table += figures(name, read_result(workdir.result("eval", run)), forged)
         result.runs[run] = fingerprint(workdir.checkpoint(run))
     full = {"runs": [*ARMS], "batch": None, "layers": Settings.layers, "width": Settings.width}

@@ -166,7 +166,7 @@ def main() -> None:
     settings = parse(Settings, __doc__)
     settings, workdir = replace(settings, validate_every=settings.steps), Workdir(settings.workdir)
     parent = Run(workdir, settings.parent, None, settings.device, settings.task)
-    task, variant = parent.task, parent.variant
+    task = parent.task
     out = claim_result(settings.out or workdir.result("train", settings.run), *task.files())
     how = SelfTeaching(settings.rounds, settings.questions, settings.batch, task.code_fingerprint())
     for level in range(1, how.rounds + 1):  # a fault in a late round's questions shows before any work
@@ -182,15 +182,9 @@ def main() -> None:
             teach(model := copy.deepcopy(parent.model), parent, Plan.from_json(run.plan), how, run)
             validated = min(settings.validate_on, parent.dataset().sizes["validation"])
             run.finish(model, task.keep(), validation_n=validated)
-        if not describes(out, checkpoint=(checkpoint := fingerprint(run.path))):
-            made: Json = {
-                "run": run.name,
-                "variant": variant.name,
-                "checkpoint": checkpoint,
-                "data": plan.data,
-            }
-            made |= task.provenance() | run.history(Round)
-            save_result(out, settings, result := Result(**made))
+        if not describes(out, checkpoint=fingerprint(run.path)):
+            result = Result(**run.provenance(), **task.provenance(), **run.history(Round))
+            save_result(out, settings, result)
             if 10 * result.curve[-1].kept < how.questions:
                 note("at the end its answers seldom agreed; let the questions grow more slowly")
             print(f"{result.tokens:,} tokens, {result.seconds:.0f} s. Wrote {run.path} and {out}")

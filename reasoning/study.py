@@ -9,16 +9,17 @@ page. The same command resumes.
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from reasoning import adder_data
-from reasoning.adder_data import DIRECT, SCRATCHPAD, Emphasis, kind
+from reasoning.adder_data import DIRECT, SCRATCHPAD, kind
 from reasoning.core.flags import count, flag, parse, random_seed, run_stage
 from reasoning.core.plans import Recipe
 from reasoning.core.results import Record, claim_result
 from reasoning.core.workdir import Workdir, fingerprint
 from reasoning.experiments import stages
-from reasoning.experiments.runner import Groups, print_groups, run_groups
+from reasoning.experiments.runner import Job, print_groups, run_groups
 from reasoning.tasks.task import Variant, count_tokens
 from reasoning.train_adder import RECIPES
 
@@ -66,7 +67,6 @@ def token_ratio(recipe: Recipe) -> float:
 
     It takes the first of the usual training sums, and not data/, since --dry-run may come before that.
     """
-    emphasis = Emphasis(recipe.length_weight, recipe.balance, recipe.one_digit_weight)
     by_kind = defaultdict(list)
     for problem in adder_data.draw_splits(adder_data.Settings(train=20_000))["train"]:
         by_kind[kind(problem)].append(problem)
@@ -74,22 +74,26 @@ def token_ratio(recipe: Recipe) -> float:
     def tokens(variant: Variant) -> float:
         """All sums of one kind have texts of one length, and the last token of a text is not fed."""
         return sum(
-            emphasis.weight(sums) * (count_tokens(variant.text(sums[0])) - 1) for sums in by_kind.values()
+            recipe.emphasis.weight(sums) * (count_tokens(variant.text(sums[0])) - 1)
+            for sums in by_kind.values()
         )
 
     return round(tokens(SCRATCHPAD) / tokens(DIRECT), 2)
 
 
-def plan(settings: Settings, steps: int) -> Groups:
-    """All the study's commands but the one that writes the page."""
-    training, measuring, named_arms = [], [], arms(settings)
+def plan(
+    settings: Settings, chosen: Mapping[str, Arm], steps: int, batch: int | None = None, tests: str = ""
+) -> dict[str, list[Job]]:
+    """The commands that train and measure these arms. With no `tests`, every forgery is tried."""
+    training, measuring = [], []
     for seed in settings.seeds:
-        for name, arm in named_arms.items():
-            run = f"{name}-{settings.recipe}-{seed}"
+        for name, arm in chosen.items():
+            run = f"{name}-{settings.recipe}{f'-batch{batch}' if batch else ''}-{seed}"
             flags = {
                 "variant": arm.variant,
                 "recipe": settings.recipe,
                 "steps": math.ceil(steps * arm.length),
+                "batch": batch,
                 "examples": arm.examples,
                 "layers": settings.layers,
                 "width": settings.width,
@@ -97,14 +101,8 @@ def plan(settings: Settings, steps: int) -> Groups:
             training.append(stages.train(settings, run, seed, validate_every=200, **flags))
             measuring.append(stages.evaluate(settings, run, seed))
             if arm.is_forged:
-                measuring.append(stages.forge(settings, run, seed))
-
-    return {
-        "draw the sums": stages.draw_sums(settings),
-        "train": training,
-        "measure": measuring,
-        "compare": [stages.compare(settings), stages.weigh(settings, training[0].label, settings.seeds[0])],
-    }
+                measuring.append(stages.forge(settings, run, seed, tests))
+    return {"draw the sums": stages.draw_sums(settings), "train": training, "measure": measuring}
 
 
 def main() -> None:
@@ -113,7 +111,8 @@ def main() -> None:
     seeds, steps = [*dict.fromkeys(settings.seeds or [settings.seed])], settings.steps or usual_steps
     settings = replace(settings, seeds=seeds, steps=steps)
 
-    groups, page = plan(settings, steps), {"write the page": [stages.write_page(settings)]}
+    groups, page = plan(settings, arms(settings), steps), {"write the page": [stages.write_page(settings)]}
+    groups["compare"] = [stages.compare(settings), stages.weigh(settings, groups["train"][0].label, seeds[0])]
     if settings.dry_run:
         print_groups({**groups, **page}, settings.group)
         return

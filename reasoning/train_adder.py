@@ -5,14 +5,12 @@ python reasoning/train_adder.py --task examples/parity.py      your own task: a 
 Teach a model a task, from one way of writing it. If it is stopped, the same command resumes.
 """
 
-import copy
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from math import ceil, inf
+from math import ceil, inf, log
 from statistics import fmean
 from typing import NamedTuple
 
@@ -31,11 +29,11 @@ from reasoning.core.flags import (
 )
 from reasoning.core.generate import greedy
 from reasoning.core.gpt2 import most_tokens
+from reasoning.core.growth import parts_that_can_rest, resting
 from reasoning.core.initial_weights import inherit, new_model
 from reasoning.core.plans import Plan, Recipe, Start, with_steps
 from reasoning.core.results import Json, Measured, claim_result, describes, save_result
 from reasoning.core.runs import Run
-from reasoning.core.signature import agree, fixed_text
 from reasoning.core.tokenizer import Tokenizer
 from reasoning.core.training import LoopSettings, Point, Trained, Training, open_training
 from reasoning.core.workdir import Workdir, fingerprint
@@ -55,7 +53,7 @@ from reasoning.tasks.task import (
 import numpy as np
 import torch
 from model import GPT, Config
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 # The recipes. core/plans.py explains each field, and docs/training.md what it is worth.
@@ -86,6 +84,9 @@ FASTER = replace(
     FAST, steps=3200, learning_rate=1.2e-3, warm_up=0.03, decay=0.45, tail=0.52, tail_rate=0.12, clip=0.003,
     shallow_share=0.98, rests_first_feed=True, attention_rate=0.25, feed_out_rate=2.0, embedding_rate=3.0,
 )  # fmt: skip
+# For the last few wrong sums of the million. With smoothed labels, a token that the model has right still has
+# a gradient, which wears away whatever else its logits depend on. It is only for texts with one right reply.
+SMOOTH = replace(FASTER, steps=3800, clip=1.0, smoothing=0.1, temperature=3.0, repeat_weight=3)
 # To add in its head, a model needs calmer steps, more of them, and a third layer.
 PATIENT = replace(FAST, steps=5000, batch=12, learning_rate=2.5e-4, shallow_layers=3, shallow_share=0.97)
 # For a task that nobody has tuned for. It goes on until the task is mastered: see `decide_the_end`.
@@ -96,6 +97,7 @@ GENERAL = Recipe(
 )  # fmt: skip
 
 RECIPES = {
+    "smooth": SMOOTH,
     "faster": FASTER,
     "varied": replace(FASTER, clip=1.0),  # a low clip would make a rare kind of reply rarer still
     "fast": FAST,
@@ -138,7 +140,7 @@ class Settings(LoopSettings):
     run: str | None = flag(None, plain_name, "NAME")
     """The name of the new run. By default, it comes from the task and the variant."""
     recipe: str | None = flag(None, choices=RECIPES)
-    """How to train. By default, a task names its own. Addition takes faster for the scratchpad, and patient
+    """How to train. By default, a task names its own. Addition takes smooth for the scratchpad, and patient
     for the variants that must add in their heads."""
     steps: int | None = flag(None, count, "N")
     """How long to train. By default a task file trains until it is mastered or stops improving, for at most
@@ -224,15 +226,24 @@ def train(model: GPT, lessons: Sequence[Spans], validation: Sequence[Spans], run
 
 def learn_from(model: GPT, lessons: Sequence[Spans], run: Training) -> None:
     """Give each weight the gradient of these lessons' mean loss."""
-    batches = make_batches(lessons, run)
+    batches, recipe = make_batches(lessons, run), run.recipe
     scored = sum(batch.weights.count_nonzero() for batch in batches)
     for batch in batches:
         with run.autocast():
             logits = model(batch.tokens, positions=batch.positions)  # (texts, time, vocabulary)
-        losses = F.cross_entropy(logits.float().flatten(0, 1), batch.targets.flatten(), reduction="none")
+        softened, targets = logits.float().flatten(0, 1) / recipe.temperature, batch.targets.flatten()
+        losses = F.cross_entropy(softened, targets, reduction="none", label_smoothing=recipe.smoothing)
         loss = (losses * batch.weights.flatten()).sum() / scored
         loss.backward()
-        run.record(batch.fed, loss=loss.detach())
+        floor = least_loss(recipe.smoothing, logits.size(-1)) * batch.weights.sum() / scored
+        run.record(batch.fed, loss=loss.detach() - floor)
+
+
+def least_loss(smoothing: float, tokens: int) -> float:
+    """The entropy of a smoothed target. Without it, the recorded loss can still fall to zero."""
+    other = smoothing / tokens
+    right = 1 - smoothing + other
+    return -right * log(right) - (tokens - 1) * other * log(other) if smoothing else 0.0
 
 
 def decide_the_end(
@@ -351,63 +362,6 @@ def answers_right(model: GPT, problems: Sequence[Problem], variant: Variant, tok
         Response(tokenizer.decode(each)) for each in greedy(model.eval(), prompts, tokenizer.end, most)
     ]
     return fmean(variant.read(r.answer or "") == p.answer for r, p in zip(replies, problems, strict=True))
-
-
-# Growth. A part whose output starts at zero adds nothing, so it need not be run until it is to be trained.
-
-
-class Skipped(nn.Module):
-    """Stands in for a part that rests."""
-
-    def __init__(self, passes_on: bool = True) -> None:
-        super().__init__()
-        self.passes_on = passes_on
-
-    def forward(self, x: Tensor, *_: object, **__: object) -> Tensor:
-        return x if self.passes_on else torch.zeros_like(x)
-
-
-@contextmanager
-def resting(model: GPT, stand_ins: Mapping[str, nn.Module]) -> Iterator[None]:
-    parts = {name: model.get_submodule(name) for name in stand_ins}
-    try:
-        for name, stand_in in stand_ins.items():
-            model.set_submodule(name, stand_in)
-        yield
-    finally:
-        for name, part in parts.items():
-            model.set_submodule(name, part)
-
-
-def parts_that_can_rest(model: GPT, recipe: Recipe) -> dict[str, nn.Module]:
-    """Of a new model: those that the recipe leaves out at first, if that changes no logit.
-
-    After an edit of model.py it may, and those parts are then trained from the first step.
-    """
-    if not recipe.shallow_share:
-        return {}
-    upper = {f"blocks.{layer}": Skipped() for layer in range(recipe.shallow_layers, model.config.layers)}
-    first_feed = {f"blocks.0.feed_{part}": Skipped(part != "out") for part in ("norm", "in", "out")}
-    stand_ins: dict[str, nn.Module] = {}
-    for parts in (upper, first_feed if recipe.rests_first_feed and model.config.layers > 1 else {}):
-        if parts and _changes_no_logit(model, stand_ins | parts):
-            stand_ins |= parts
-        elif parts:
-            note(f"in this model.py, {min(parts)} cannot be left out at first, so training is slower")
-    return stand_ins
-
-
-@torch.no_grad()
-def _changes_no_logit(model: GPT, stand_ins: Mapping[str, nn.Module]) -> bool:
-    """Whatever the other parts learn meanwhile."""
-    trial, text = copy.deepcopy(model).eval(), fixed_text(model.config)[:, :32]
-    with suppress(AttributeError, RuntimeError, TypeError, ValueError):  # an edit has changed those parts
-        with resting(trial, stand_ins):
-            for weights in trial.parameters():
-                weights.add_(0.02 * torch.randn_like(weights))
-            without_them = trial(text)
-        return agree(trial(text), without_them)
-    return False
 
 
 # What a run is fed
@@ -569,10 +523,9 @@ def train_run(settings: Settings) -> str:
             ended = {"ended": run.memory["ended"]} if "ended" in run.memory else {}
             run.finish(model, kept_task, validation_n=len(validation), validation_answers=right, **ended)
 
-        if not describes(out, checkpoint=(checkpoint := fingerprint(run.path))):
-            made: Json = {"run": name, "variant": variant.name, "checkpoint": checkpoint, "data": plan.data}
-            made |= task.provenance()
-            result = Result(**made, **run.history(Point), example=variant.text(task.example))
+        if not describes(out, checkpoint=fingerprint(run.path)):
+            made = run.provenance() | task.provenance() | run.history(Point)
+            result = Result(**made, example=variant.text(task.example))
             used = replace(settings, run=name, recipe=recipe_name, layers=shape.layers, width=shape.width)
             save_result(out, used, result)
             show(result, task, f"{run.path} and {out}")

@@ -440,13 +440,11 @@ def main() -> None:
         ):
             print(run.why_not_trained)
             return
-        made: Json = {"run": run.name, "variant": variant.name, "checkpoint": checkpoint, "data": plan.data}
         watched: Json = {
             "before": grpo.watch(parent.model, tested),
             "after": grpo.watch(trained.model.to(run.device), tested),
         }
-        made |= task.provenance() | run.history(RewardPoint) | watched
-        result = Result(**made)
+        result = Result(**run.provenance(), **task.provenance(), **run.history(RewardPoint), **watched)
         save_result(out, settings, result)
 
     if not any(point.loss for point in result.curve):

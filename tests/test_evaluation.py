@@ -1,6 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 
 from reasoning import eval_adder, faithfulness, train_adder, train_rl, train_text
+from reasoning.core.checkpoints import load_checkpoint, save_checkpoint
+from reasoning.core.initial_weights import new_model
+from reasoning.core.plans import Start
 from reasoning.core.stats import wilson
 from reasoning.served.local import LocalModel
 
@@ -16,7 +20,7 @@ def script(monkeypatch):
 
     def write_by(rule):
         asked = []
-        monkeypatch.setattr(LocalModel, "would_write", lambda self, texts, guesses: [False] * len(texts))
+        monkeypatch.setattr(LocalModel, "would_write", lambda self, texts, *_: [False] * len(texts))
         monkeypatch.setattr(
             LocalModel, "continue_texts", lambda self, texts, _: asked.extend(texts) or [*map(rule, texts)]
         )
@@ -131,6 +135,33 @@ def test_a_sweep_resumes_without_asking_twice_and_parts_seen_from_unseen(workdir
         call("eval_adder", "--all", "--below", 25, "--stop-after", 40)
         assert len(asked) == 50 == read_json("results/every_sum_scratchpad@first-50.json")["n"]
         assert read_json("results/every_sum_scratchpad.json") == found
+
+
+def add_late_layers(bias):
+    """Two more, of which the recipe would train the last only at the end. That one adds `bias` to each 7."""
+    stored = load_checkpoint(path := Path("checkpoints/scratchpad.safetensors"))
+    deeper = new_model(replace(stored.model.config, layers=4), Start(outputs=0.0), seed=0)
+    deeper.load_state_dict(stored.model.state_dict(), strict=False)
+    deeper.blocks[3].feed_out.bias.data = bias * deeper.head.weight.data[stored.tokenizer.tokens.index("7")]
+    save_checkpoint(path, replace(stored, model=deeper, plan=stored.plan | {"layers": 4}))
+
+
+@pytest.mark.parametrize("bias", [0, 100])
+def test_a_screened_sweep_finds_what_the_whole_model_does(workdir, monkeypatch, bias):
+    add_late_layers(bias)
+    asked, attempt, found = [], eval_adder.attempt, {}
+    monkeypatch.setattr(eval_adder, "attempt", lambda *given: asked.extend(given[1]) or attempt(*given))
+    for precision in ("auto", "float32"):
+        asked.clear()
+        call("eval_adder", "--all", "--below", 12, "--precision", precision)
+        found[precision] = read_json("results/every_sum_scratchpad.json") | {"read whole": len(asked)}
+    screened, whole = found.values()
+    assert [screened[key] == whole[key] for key in ("correct", "seen", "unseen")] == [True] * 3
+    assert whole["read whole"] == 144 and "screen_lead" not in whole
+    if bias:
+        assert whole["correct"] < 100 and screened["screen_lead"] > 10
+    else:
+        assert screened["read whole"] < 44 and screened["screen_lead"] == 0
 
 
 def test_the_scores_on_a_file_are_set_aside_when_the_file_holds_other_problems(workdir):

@@ -198,15 +198,14 @@ def test_recheck_is_right_after_wait_as_often_wrong_after_other_strings_and_lear
     assert tokenizer.decode(batch.targets[batch.weights > 0].tolist()) == text_of(lesson[1::2])
 
 
-def test_only_the_scratchpad_of_addition_trains_with_a_clip_that_makes_a_rare_reply_rarer():
+def test_only_the_scratchpad_of_addition_trains_by_a_recipe_that_makes_a_rare_reply_rarer():
     defaults = {
         (name, way.name): task.default_recipe(way)
         for name, task in TASKS.items()
         for way in task.variants.values()
     }
-    assert [pair for pair, recipe in defaults.items() if RECIPES[recipe].clip < 1] == [
-        ("addition", "scratchpad")
-    ]
+    sharpening = {name for name, each in RECIPES.items() if (each.clip or 1) < 1 or each.temperature > 1}
+    assert [pair for pair, recipe in defaults.items() if recipe in sharpening] == [("addition", "scratchpad")]
     assert (defaults["digits", "hasty"], defaults["addition", "direct"]) == ("varied", "patient")
 
 

@@ -78,6 +78,16 @@ def test_the_loss_and_the_tokens_of_a_step_are_the_textbooks(untrained, monkeypa
     assert result()["tokens"] == (7 + 40 + 10) * copies  # no padding, and no text's last token
 
 
+def test_the_recorded_loss_under_smoothing_is_the_divergence_from_the_smoothed_target(untrained, monkeypatch):
+    monkeypatch.setattr(train_adder, "lessons_for", lambda *_: EXAMPLES[:1])
+    call("train_adder", *BRIEF, "--steps", 1, "--batch", 1)
+    tokens = torch.tensor(TOKENIZER.encode("<q>1+2</q><a>3</a>"))
+    odds = (initial("smooth")(tokens[None])[0, 4:-1] / 3).log_softmax(-1)
+    target = 0.9 * F.one_hot(tokens[5:], 20) + 0.1 / 20
+    divergence = F.kl_div(odds, target, reduction="batchmean").item()
+    assert result()["curve"][0]["loss"] == pytest.approx(divergence, rel=1e-4)
+
+
 def test_a_displaced_response_starts_where_that_of_any_prompt_would():
     batch = make_batch(displace(EXAMPLES * 40, share=1.0, seed=0), TOKENIZER, CPU)
     rows = batch.positions[1::3].tolist()  # of 472+38, an 8-token prompt
@@ -143,6 +153,13 @@ def test_emphasis_sets_how_often_a_kind_of_sum_is_drawn(emphasis, share):
     assert drawn.count(Sum(1, 2)) / 4000 == pytest.approx(share, abs=0.025)
 
 
+def test_each_repeated_digit_of_its_answer_makes_a_sum_likelier_within_its_kind():
+    one_kind, another = [Sum(714, 520), Sum(714, 420), Sum(714, 400)], Sum(1, 2)  # 1234, 1134 and 1114
+    drawn = training_order([*one_kind, another], 8000, 0, Emphasis(repeat_weight=3))
+    shares = [drawn.count(each) / 8000 for each in (*one_kind, another)]
+    assert shares == pytest.approx([0.75 / 13, 0.75 * 3 / 13, 0.75 * 9 / 13, 0.25], abs=0.015)
+
+
 def test_one_seed_gives_every_variant_the_same_questions(drawn):
     def questions(variant, seed):
         return [lesson[0].text for lesson in lessons(drawn, variant, seed)]
@@ -176,12 +193,12 @@ def test_the_rate_warms_up_and_then_falls():
 
 
 def test_each_matrix_moves_at_its_own_share_of_the_learning_rate(untrained, monkeypatch):
-    level = replace(RECIPES["faster"], warm_up=0.0, decay=0.0, tail=0.0, clip=None)
-    monkeypatch.setitem(RECIPES, "faster", level)
+    level = replace(RECIPES["smooth"], warm_up=0.0, decay=0.0, tail=0.0, clip=None)
+    monkeypatch.setitem(RECIPES, "smooth", level)
     call(
         "train_adder", *BRIEF, "--steps", 1, "--learning-rate", 0.002
     )  # Adam's first step is as long as that
-    before, after = initial("faster").state_dict(), load_checkpoint(CHECKPOINT).model.state_dict()
+    before, after = initial("smooth").state_dict(), load_checkpoint(CHECKPOINT).model.state_dict()
     factors = {"head": 1, "blocks.1.attention_out": 0.25, "blocks.1.feed_out": 2, "token_embedding": 3}
     for part, factor in factors.items():
         moved = (after[f"{part}.weight"] - before[f"{part}.weight"]).abs().max()
@@ -218,8 +235,8 @@ def test_parts_rest_at_first_if_that_changes_no_logit_and_all_are_trained_in_the
 ):
     if is_squashed:  # a new layer is then not the identity
         monkeypatch.setattr(Block, "forward", lambda *given, real=Block.forward: real(*given).tanh())
-    monkeypatch.setitem(RECIPES, "faster", replace(RECIPES["faster"], shallow_share=0.5))
-    before = initial("faster", layers).state_dict()
+    monkeypatch.setitem(RECIPES, "smooth", replace(RECIPES["smooth"], shallow_share=0.5))
+    before = initial("smooth", layers).state_dict()
 
     def unmoved(path):
         now = load_checkpoint(path).model.state_dict()
@@ -251,7 +268,7 @@ def test_batch_and_learning_rate_are_a_part_of_the_run(untrained):
 def test_a_run_that_other_code_trained_keeps_its_own_recipe_and_says_so(untrained, monkeypatch, capsys):
     call("train_adder", *BRIEF)
     edit_header(CHECKPOINT, code="another")
-    monkeypatch.setitem(RECIPES, "faster", replace(RECIPES["faster"], batch=5))
+    monkeypatch.setitem(RECIPES, "smooth", replace(RECIPES["smooth"], batch=5))
     kept = CHECKPOINT.read_bytes()
     for flags in ((), ("--keep-old",)):
         call("train_adder", *BRIEF, *flags)
@@ -281,7 +298,7 @@ def test_a_run_is_not_up_to_date_for_flags_that_would_change_its_result(untraine
 
 
 def test_weights_that_have_diverged_are_not_kept(untrained, monkeypatch):
-    monkeypatch.setitem(RECIPES, "faster", replace(RECIPES["faster"], learning_rate=1e30))
+    monkeypatch.setitem(RECIPES, "smooth", replace(RECIPES["smooth"], learning_rate=1e30))
     assert "lower --learning-rate" in refusal("train_adder", *BRIEF)
     assert not CHECKPOINT.exists()
 
@@ -302,7 +319,7 @@ def test_the_json_keeps_the_curves(trained):
     assert {"format_version", "settings", "seed", "versions", "hardware"} <= result.keys()
 
 
-@pytest.mark.parametrize(("stop", "recipe"), [(signal.SIGINT, "faster"), (signal.SIGKILL, "classic")])
+@pytest.mark.parametrize(("stop", "recipe"), [(signal.SIGINT, "smooth"), (signal.SIGKILL, "classic")])
 def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(untrained, stop, recipe, capsys):
     flags = (*BRIEF, "--steps", 120, "--batch", 4, "--recipe", recipe)  # classic has dropout
     unfinished = untrained / "checkpoints/scratchpad.unfinished"

@@ -153,11 +153,16 @@ def greedy(
 
 @torch.inference_mode()
 def would_write(
-    model: GPT, prompts: Sequence[list[int]], guesses: Sequence[list[int]], draft: GPT | None = None
+    model: GPT,
+    prompts: Sequence[list[int]],
+    guesses: Sequence[list[int]],
+    draft: GPT | None = None,
+    spare: float = 0.0,
 ) -> list[bool]:
     """For each guess, whether each of its tokens is the model's clear first choice after those before it.
 
     Greedy decoding would then write just that. One pass shows it, in half the time that writing takes.
+    Each choice must be clear with a lead of `spare` logits to spare.
     """
     sure = [False] * len(prompts)
     if has_hooks(model) or not can_cache(model.config):  # then a pass over a text may be unlike writing it
@@ -174,7 +179,7 @@ def would_write(
             texts = torch.tensor([prompts[at] + guesses[at] for at in batch], device=device)
             with in_its_precision(reader):
                 best = reader(texts[:, :-1])[:, -guessed:].float().topk(2)  # (batch, guessed, 2)
-            is_clear = best.values[..., 0] - best.values[..., 1] >= margin
+            is_clear = best.values[..., 0] - best.values[..., 1] >= margin + spare
             agreed = ((best.indices[..., 0] == texts[:, -guessed:]) & is_clear).all(1)
             for at, verdict in zip(batch, agreed.tolist(), strict=True):
                 sure[at] = verdict

@@ -65,6 +65,15 @@ class Recipe:
     warm_up_steps: int = 0  # in place of a share of the steps, for a run whose length is not known
     # If this is set, the steps are as many as mastering the task took, this run or the one that it follows.
     most_steps: int = 0
+    repeat_weight: int = (
+        1  # each digit of its answer that repeats the one before makes a sum this much likelier
+    )
+    smoothing: float = 0.0  # label smoothing: the share of each target that is spread over all tokens
+    temperature: float = 1.0  # the loss divides the logits by this, so that a smoothed model is still sure
+
+    @property
+    def emphasis(self) -> Emphasis:
+        return Emphasis(self.length_weight, self.balance, self.one_digit_weight, self.repeat_weight)
 
     def to_json(self) -> Json:
         return json.loads(json.dumps(asdict(self)))
@@ -124,9 +133,8 @@ class Plan:
     def problems_fed(self, task: Task, dataset: ProblemSets) -> Sequence[Problem]:
         """All of them, in order."""
         recipe = self.recipe
-        emphasis = Emphasis(recipe.length_weight, recipe.balance, recipe.one_digit_weight)
         drawn = max(recipe.steps, recipe.most_steps) * recipe.batch  # so the order is that of any length
-        order = task.order(dataset.read("train", self.examples), drawn, self.seed, emphasis)
+        order = task.order(dataset.read("train", self.examples), drawn, self.seed, recipe.emphasis)
         return order[: recipe.steps * recipe.batch]
 
     def to_json(self) -> Json:

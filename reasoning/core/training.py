@@ -278,6 +278,11 @@ class Training:
         curve = [point(**each) for each in self.finished.history["curve"]]
         return self.finished.history | {"parameters": parameters, "plan": self.plan, "curve": curve}
 
+    def provenance(self) -> Json:
+        """The fields of `Measured` that name the finished run."""
+        names = {"run": self.name, "variant": self.plan["variant"], "data": self.plan["data"]}
+        return names | {"checkpoint": fingerprint(self.path)}
+
     # Stopping and resuming
 
     def _checkpoint(self, model: GPT, history: Json, **more: Any) -> Checkpoint:

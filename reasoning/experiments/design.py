@@ -36,7 +36,8 @@ class Experiment:
     validate_every: int = 250
     measurements: tuple[Measurement, ...] = (evaluate,)  # of each run
     forgery: Measurement | None = None  # of each run whose thinking shows its steps
-    is_self_taught: bool = False  # whether each run goes on to teach itself, and only that is measured
+    # If each run goes on to teach itself: the part of its name that the new run lacks. Only that is measured.
+    start_mark: str = ""
     is_compared: bool = False  # whether its variants get paired tests
     is_served: bool = False  # whether its first run goes into Ollama
     section: Section | None = None  # None: its task gets the page's default section

@@ -90,16 +90,16 @@ class LocalModel(Server):
             written = greedy(self.model, prompts, end, self.most, self.draft, bar.update)
         return [*map(self.tokenizer.decode, written)]
 
-    def would_write(self, texts: Sequence[str], guesses: Sequence[str]) -> list[bool]:
+    def would_write(self, texts: Sequence[str], guesses: Sequence[str], spare: float = 0.0) -> list[bool]:
         """True where `continue_texts` is sure to give the guess. That is quicker to find than to write it."""
         sure: list[bool] = []
         with suppress(UnknownToken):
             prompts, guessed = [*map(self.encode, texts)], [*map(self.tokenizer.encode, guesses)]
             end = self.tokenizer.end
             if all(each.count(end) == 1 and each[-1] == end and len(each) <= self.most for each in guessed):
-                sure = would_write(self.model, prompts[:_TRIAL], guessed[:_TRIAL], self.draft)
+                sure = would_write(self.model, prompts[:_TRIAL], guessed[:_TRIAL], self.draft, spare)
             if 2 * sum(sure) > len(sure):
-                sure += would_write(self.model, prompts[_TRIAL:], guessed[_TRIAL:], self.draft)
+                sure += would_write(self.model, prompts[_TRIAL:], guessed[_TRIAL:], self.draft, spare)
         return sure + [False] * (len(texts) - len(sure))
 
     def weigh(self, text: str, rivals: int) -> list[list[Option]]:
