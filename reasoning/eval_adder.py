@@ -23,6 +23,7 @@ from reasoning.adder_data import SCRATCHPAD, Sum
 from reasoning.core.device import PRECISIONS, device_of
 from reasoning.core.errors import DamagedFile, UserError, note, require_format
 from reasoning.core.flags import BadFlag, at_most, count, flag, parse, run_stage
+from reasoning.core.generate import CLOSE_CALL
 from reasoning.core.growth import early_parts
 from reasoning.core.results import (
     Json,
@@ -374,7 +375,7 @@ def score_file(
 PROGRESS_FORMAT = 1
 CHUNK = 2  # first operands between two saves
 GAUGED_ON = 500  # validation sums, on which a screen is compared with the whole model
-SAFETY = 4  # a screen passes a sum only with this many times the largest change of a lead that was seen
+SAFETY = 4  # a screen asks for this many times the largest change of a lead that it sees there
 
 
 @dataclass
@@ -385,7 +386,7 @@ class Screen:
     """
 
     early: LocalModel
-    moved: float  # the most that the other parts were seen to change a lead, in logits
+    lead: float  # in logits, beyond what rounding could undo
 
     @classmethod
     @torch.inference_mode()
@@ -398,11 +399,13 @@ class Screen:
             start = count_tokens(run.variant.question(problem))
             change = (run.model(text[:, :-1]) - early(text[:, :-1]))[:, start - 1 :]  # (1, time, vocabulary)
             changes.append((change - change.gather(2, text[:, start:, None])).abs().max().item())
-        return cls(LocalModel(early, run.tokenizer, settings.precision), max(changes))
+        return cls(
+            LocalModel(early, run.tokenizer, settings.precision), max(CLOSE_CALL, SAFETY * max(changes))
+        )
 
     def doubts(self, sums: list[Sum], variant: Variant) -> list[Sum]:
         prompts, right = [*map(variant.question, sums)], [*map(variant.response, sums)]
-        sure = self.early.would_write(prompts, right, SAFETY * self.moved)
+        sure = self.early.would_write(prompts, right, self.lead)
         return [problem for problem, is_sure in zip(sums, sure, strict=True) if not is_sure]
 
 
@@ -478,7 +481,7 @@ def sweep(run: Run, settings: Settings) -> tuple[SweepResult, list[Json]]:
         misses=group_misses(misses),
         seen=part(n_fed, True),
         unseen=part(n - n_fed, False),
-        screen_lead=screen and round(SAFETY * screen.moved, 2),
+        screen_lead=round(screen.lead, 2) if screen else None,
     )
     return result, [row_of(run, m.problem, {**vars(m.row()), "seen": m.problem in fed}) for m in misses]
 

@@ -183,7 +183,7 @@ def main() -> None:
             validated = min(settings.validate_on, parent.dataset().sizes["validation"])
             run.finish(model, task.keep(), validation_n=validated)
         if not describes(out, checkpoint=fingerprint(run.path)):
-            result = Result(**run.provenance(), **task.provenance(), **run.history(Round))
+            result = Result(**run.record_of(task, Round))
             save_result(out, settings, result)
             if 10 * result.curve[-1].kept < how.questions:
                 note("at the end its answers seldom agreed; let the questions grow more slowly")

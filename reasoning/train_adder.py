@@ -524,8 +524,7 @@ def train_run(settings: Settings) -> str:
             run.finish(model, kept_task, validation_n=len(validation), validation_answers=right, **ended)
 
         if not describes(out, checkpoint=fingerprint(run.path)):
-            made = run.provenance() | task.provenance() | run.history(Point)
-            result = Result(**made, example=variant.text(task.example))
+            result = Result(**run.record_of(task, Point), example=variant.text(task.example))
             used = replace(settings, run=name, recipe=recipe_name, layers=shape.layers, width=shape.width)
             save_result(out, used, result)
             show(result, task, f"{run.path} and {out}")

@@ -444,7 +444,7 @@ def main() -> None:
             "before": grpo.watch(parent.model, tested),
             "after": grpo.watch(trained.model.to(run.device), tested),
         }
-        result = Result(**run.provenance(), **task.provenance(), **run.history(RewardPoint), **watched)
+        result = Result(**run.record_of(task, RewardPoint), **watched)
         save_result(out, settings, result)
 
     if not any(point.loss for point in result.curve):

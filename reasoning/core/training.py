@@ -28,6 +28,7 @@ from reasoning.core.source import code_fingerprint
 from reasoning.core.terminal import progress_bar
 from reasoning.core.tokenizer import Tokenizer
 from reasoning.core.workdir import Workdir, fingerprint, sole_writer
+from reasoning.tasks.task import Task
 
 import torch
 from model import GPT, Config
@@ -278,10 +279,10 @@ class Training:
         curve = [point(**each) for each in self.finished.history["curve"]]
         return self.finished.history | {"parameters": parameters, "plan": self.plan, "curve": curve}
 
-    def provenance(self) -> Json:
-        """The fields of `Measured` that name the finished run."""
+    def record_of(self, task: Task, point: type[Point]) -> Json:
+        """The fields of `Measured`, and the run's `history`."""
         names = {"run": self.name, "variant": self.plan["variant"], "data": self.plan["data"]}
-        return names | {"checkpoint": fingerprint(self.path)}
+        return names | {"checkpoint": fingerprint(self.path)} | task.provenance() | self.history(point)
 
     # Stopping and resuming
 
