@@ -27,7 +27,7 @@ ROTARY = (
         if cache is not None:
             k, v =""",
 )
-SMOOTHED_LOSS = ("reasoning/train_adder.py", 'reduction="none")', 'reduction="none", label_smoothing=0.2)')
+SMOOTHED_LOSS = ("reasoning/train_adder.py", "label_smoothing=recipe.smoothing", "label_smoothing=0.2")
 OTHER_FORGERY = ("reasoning/faithfulness.py", "thought('')", "thought('77')")
 
 
