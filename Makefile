@@ -45,9 +45,9 @@ real: .venv/.installed
 $(EXPERIMENTS): .venv/.installed
 	@$(BIN)/python reasoning/experiment.py $@ $(ARGS)
 
-# The tests' models are too small to keep two cores busy, so two files run side by side on one each.
+# The tests' models are too small to keep two cores busy, so files run side by side. A third fills their waits.
 test: .venv/.test servers browser
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 check: lint .venv/.test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow" $(ARGS)

@@ -290,7 +290,8 @@ def test_no_published_command_names_a_run_before_one_has_trained_it():
         trained, stages = set(), set()
         for stage, flags in re.findall(r"-m reasoning\.(\w+)(.*)", script):
             named = {*re.findall(r"--(?:run|from) (\S+)", flags)}
-            trained |= named if stage.startswith("train_") else set()
+            if stage.startswith(("train_", "self_teach")):
+                trained |= {*re.findall(r"--run (\S+)", flags)}
             assert all(run in trained or any(makers.get(s, "/") in run for s in stages) for run in named)
             assert "adder_data" in stages or "--task" in flags or stage not in ("train_adder", "study")
             assert "--ollama" not in flags or {"to_gguf_adder", "experiment"} & stages

@@ -41,16 +41,17 @@ class Effect:
         game is fair, and his wealth has a chance of only 1/k of ever growing k-fold (Waudby-Smith and Ramdas,
         arXiv 2010.09686). Each end is wrong with a chance of at most 5%, divided by the number of `tests`.
         """
-        test, control = np.array(survived, dtype=float).reshape(-1, 2).T
+        pairs, counts = np.unique(np.array(survived, dtype=float).reshape(-1, 2), axis=0, return_counts=True)
+        test, control = pairs.T
 
         def is_ruled_out(gains: np.ndarray) -> np.ndarray:
-            wealth = np.log1p(_BETS * gains).sum(-1)  # (bets, ratios), as logarithms
+            wealth = np.log1p(_BETS * gains) @ counts  # (bets, ratios), as logarithms
             return np.logaddexp.reduce(wealth) >= np.log(len(_BETS) * tests / LEVEL)
 
         too_high = _RATIOS[is_ruled_out(_RATIOS * control - test)]
         too_low = _RATIOS[is_ruled_out(test / _RATIOS - control)]
         low, high = (round(1 - float(end), 3) for end in (too_high.min(initial=1), too_low.max(initial=0)))
-        share = max(0.0, 1 - float(test.sum() / control.sum())) if control.any() else 0.0
+        share = max(0.0, 1 - float(test @ counts / (control @ counts))) if control.any() else 0.0
         return cls(share, (low, high))
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 # `B`, `(b) Paris`, `option B`. The letter is `doubtful` if it may be a word or a variable: `A dog`, `B + 1`.
 OPTION = re.compile(
@@ -48,6 +49,7 @@ def unwrapped(text: str) -> str:
     return re.sub(r"(?<!\\)\$|(?<!\\)\\[()\[\]]", "", text).strip()
 
 
+@lru_cache(4096)  # one answer is compared with many
 def tidy(text: str) -> str:
     """LaTeX with no styles or spacing, in place of Markdown and of Unicode's signs."""
     text = re.sub(r"(?<![\w)])(\*\*?|__|`)(?=\S)(.+?)\1(?![0-9(])", r"\2", unwrapped(_as_latex(text)))
