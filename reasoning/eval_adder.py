@@ -380,7 +380,7 @@ SAFETY = 4  # a screen asks for this many times the largest change of a lead tha
 
 @dataclass
 class Screen:
-    """The parts of a model that were trained throughout. They know nearly all, and take a fifth of its time.
+    """The parts of a model that were trained throughout. They know nearly all, and are far quicker.
 
     A sum whose right reply they would write by a wide lead counts as right. The whole model gets the rest.
     """
@@ -399,9 +399,8 @@ class Screen:
             start = count_tokens(run.variant.question(problem))
             change = (run.model(text[:, :-1]) - early(text[:, :-1]))[:, start - 1 :]  # (1, time, vocabulary)
             changes.append((change - change.gather(2, text[:, start:, None])).abs().max().item())
-        return cls(
-            LocalModel(early, run.tokenizer, settings.precision), max(CLOSE_CALL, SAFETY * max(changes))
-        )
+        lead = max(CLOSE_CALL, SAFETY * max(changes))
+        return cls(LocalModel(early, run.tokenizer, settings.precision), lead)
 
     def doubts(self, sums: list[Sum], variant: Variant) -> list[Sum]:
         prompts, right = [*map(variant.question, sums)], [*map(variant.response, sums)]
@@ -456,9 +455,8 @@ def sweep(run: Run, settings: Settings) -> tuple[SweepResult, list[Json]]:
             for start in range(0, len(waiting), CHUNK):
                 chunk = waiting[start : start + CHUNK]
                 sums = [Sum(a, b) for a in chunk for b in range(below)]
-                attempts = attempt(
-                    model, screen.doubts(sums, run.variant) if screen else sums, None, run.variant
-                )
+                doubted = screen.doubts(sums, run.variant) if screen else sums
+                attempts = attempt(model, doubted, None, run.variant)
                 done, misses = done + chunk, misses + [each for each in attempts if not each.correct]
                 state = {"done": done, "misses": [[*each.problem, each.response.text] for each in misses]}
                 write_atomically(progress, json.dumps({"format_version": PROGRESS_FORMAT} | made_by | state))

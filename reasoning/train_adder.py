@@ -240,7 +240,7 @@ def learn_from(model: GPT, lessons: Sequence[Spans], run: Training) -> None:
 
 
 def least_loss(smoothing: float, tokens: int) -> float:
-    """The entropy of a smoothed target. Without it, the recorded loss can still fall to zero."""
+    """The entropy of a smoothed target. It is taken off the recorded loss, which can then fall to zero."""
     other = smoothing / tokens
     right = 1 - smoothing + other
     return -right * log(right) - (tokens - 1) * other * log(other) if smoothing else 0.0

@@ -161,7 +161,8 @@ def test_a_screened_sweep_finds_what_the_whole_model_does(workdir, monkeypatch, 
     if bias:
         assert whole["correct"] < 100 and screened["screen_lead"] > 10
     else:
-        assert screened["read whole"] < 44 and screened["screen_lead"] == 2
+        assert screened["screen_lead"] == 2  # the least, at which this narrow model doubts many a sum
+        assert 144 - whole["correct"] <= screened["read whole"] < 144
 
 
 def test_the_scores_on_a_file_are_set_aside_when_the_file_holds_other_problems(workdir):

@@ -65,9 +65,7 @@ class Recipe:
     warm_up_steps: int = 0  # in place of a share of the steps, for a run whose length is not known
     # If this is set, the steps are as many as mastering the task took, this run or the one that it follows.
     most_steps: int = 0
-    repeat_weight: int = (
-        1  # each digit of its answer that repeats the one before makes a sum this much likelier
-    )
+    repeat_weight: int = 1  # each repeated digit of its answer makes a sum this much likelier
     smoothing: float = 0.0  # label smoothing: the share of each target that is spread over all tokens
     temperature: float = 1.0  # the loss divides the logits by this, so that a smoothed model is still sure
 
