@@ -47,9 +47,8 @@ def early_parts(model: GPT, recipe: Recipe) -> GPT | None:
     """A copy without all that the recipe left out at first. None if it left nothing out, or could not."""
     if pieces := late_parts(model.config.layers, recipe):
         with suppress(*_EDITED):
-            early = copy.deepcopy(model)
-            for name, stand_in in ChainMap(*pieces).items():
-                early.set_submodule(name, stand_in, strict=True)
+            with resting(model, ChainMap(*pieces)):
+                early = copy.deepcopy(model)
             early(fixed_text(model.config)[:, :8].to(device_of(model)))
             return early
     return None
