@@ -138,6 +138,7 @@ class Scored:
     plan: Json | None = None  # of its training, if that is known
     tokens: int = 0  # that it was fed, likewise
     trainer: str | None = None  # the fingerprint of the code that trained it, likewise
+    batch: int | None = None  # if --batch gave it one
     asked: list[tuple[str, str]] = field(default_factory=list)  # each test problem, and its answer
     right: list[bool] = field(default_factory=list)  # empty if its accuracy has not been measured
     further: dict[str, list[bool]] = field(default_factory=dict)  # likewise, for each further test set
@@ -146,7 +147,7 @@ class Scored:
     forger: tuple[str | None, ...] = ()  # the fingerprints of the code that made their forgeries
 
     def setting(self, *apart_from: str) -> str | None:
-        return setting(self.plan, *apart_from) if self.plan else None
+        return setting(self.plan, *apart_from, given_batch=self.batch) if self.plan else None
 
 
 def read_scores(workdir: Workdir, name: str) -> Scored:
@@ -171,6 +172,7 @@ def read_scores(workdir: Workdir, name: str) -> Scored:
             filled(training["plan"])  # a damaged plan fails here, where its file is known
             found.plan, found.tokens = training["plan"], int(training.get("tokens", 0))
             found.trainer = training.get("code_sha256")
+            found.batch = training.get("settings", {}).get("batch")
     if has_scores:
         add_answers(found, scored)
     if describes(forged, checkpoint=found.checkpoint) and rows_beside(forged).exists():

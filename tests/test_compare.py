@@ -71,6 +71,12 @@ def test_runs_that_were_trained_alike_are_paired_and_the_correction_can_change_a
     assert pairs["d", "f"]["p"] == pytest.approx(2 / 2**6)
 
 
+def test_a_run_that_was_given_another_batch_differs_in_more_than_its_variant(folder):
+    edit_json("results/train_f.json", lambda result: result.update(settings={"batch": 256}))
+    call("compare")
+    assert [pair["runs"] for pair in read_json("results/compare.json")["pairs"]] == [["s", "d"]]
+
+
 @pytest.mark.parametrize(("tokens", "is_paired"), [(1010, True), (2000, False)])
 def test_a_direct_run_of_more_steps_is_paired_if_it_read_as_many_tokens(folder, tokens, is_paired):
     for run, variant, steps, fed in (("s", "scratchpad", 10, 1000), ("longer", "direct", 31, tokens)):
