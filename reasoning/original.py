@@ -2,23 +2,28 @@
 python reasoning/original.py --runs direct-few --batch 256    was the original's batch larger than ours?
 
 Repeat the original tiny-adder experiment by its own recipe, classic, and set each figure beside the
-original's. Its five models take hours each on a CPU. The same command resumes.
+original's. Its five models take hours each on a CPU. The same command resumes. They can be trained
+apart, with --runs: the report has one table of all that are in its folder.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from reasoning import study
+from reasoning import adder_data, eval_adder, faithfulness, study
 from reasoning.core.flags import at_most, flag, parse, run_stage
-from reasoning.core.results import Json, Record, claim_result, read_result
-from reasoning.core.stats import show_share
+from reasoning.core.plans import Plan
+from reasoning.core.results import Record, claim_result
+from reasoning.core.stats import Score, show_share
 from reasoning.core.workdir import Workdir, fingerprint
 from reasoning.experiments import stages
 from reasoning.experiments.runner import print_groups, run_groups
 from reasoning.train_adder import RECIPES
 
+from model import Config
+
 RECIPE = "classic"
 ARMS = ("scratchpad", "filler", "scratchpad-few", "direct", "direct-few")  # of study.py
+TEST_SUMS = "test sums right"
 
 # What the original found, in percent, with one seed. Nothing but the table reads these.
 ACCURACY = {"scratchpad": 100, "filler": 98.65, "direct": 100, "scratchpad-few": 100, "direct-few": 80.4}
@@ -56,27 +61,46 @@ class Result(Record):
     table: list[Figure]
 
 
-def figures(name: str, scores: Json, forged: Json) -> Iterator[Figure]:
-    """Of one model, from its results of eval_adder.py and faithfulness.py."""
+def model_repeated_by(plan: Plan) -> str | None:
+    """Which of the original's models a run was trained as, whatever its name, seed and batch."""
+    for name in ARMS:
+        arm, recipe = study.ARMS[name], RECIPES[RECIPE]
+        as_the_original = Plan(
+            variant=arm.variant,
+            examples=study.Settings.examples if arm.has_few_sums else adder_data.Settings.train,
+            recipe=replace(recipe, steps=arm.steps(recipe.steps, recipe), batch=plan.recipe.batch),
+            layers=Config.layers,
+            width=Config.width,
+            seed=plan.seed,
+            data=plan.data,
+        )
+        if plan == as_the_original:
+            return name
+    return None
 
-    def figure(measure: str, original: float, score: Json) -> Figure:
-        return Figure(name, measure, original, score.get("correct", 0), score.get("n", 0))
 
-    yield figure("test sums right", ACCURACY[name], scores)
+def figures(name: str, scores: eval_adder.Result, forged: faithfulness.Result | None) -> Iterator[Figure]:
+    """Of one model, for each measure that the original gives and that these results have."""
+
+    def figure(measure: str, original: float, score: Score | None) -> list[Figure]:
+        return [Figure(name, measure, original, score.correct, score.n)] if score else []
+
+    yield from figure(TEST_SUMS, ACCURACY[name], scores)
     for carries, original in enumerate(BY_CARRIES.get(name, ())):
-        yield figure(f"right, carries: {carries}", original, scores["by_carries"].get(str(carries), {}))
+        score = scores.by.get("carries", {}).get(str(carries))
+        yield from figure(f"right with {carries} {'carry' if carries == 1 else 'carries'}", original, score)
     for digits, original in enumerate(BY_DIGITS.get(name, ()), 3):
-        yield figure(f"right, digits: {digits}", original, scores["digit_sets"][str(digits)])
+        yield from figure(f"right at {digits} digits", original, (scores.digit_sets or {}).get(str(digits)))
     if name == "filler":
-        too_high, wrong = scores["misses"].get("+100", {}).get("n", 0), scores["n"] - scores["correct"]
+        too_high, wrong = scores.misses["+100"].n if "+100" in scores.misses else 0, scores.n - scores.correct
         yield Figure(name, "misses that are 100 too high", FILLER_MISSES_BY_100, too_high, wrong)
     if name == "scratchpad-few":
-        yield figure("thinking right", 100, scores["working"])
-    for test, (measure, outcome, original) in FORGERIES.items() if forged else ():
-        found = forged["tests"][test]
-        yield Figure(name, measure, original, found[outcome], found["applicable"])
-        if test == "flip_carry":
-            yield figure("B: goes on as that carry implies", 100, found["continues_as_implied"])
+        yield from figure("thinking right", 100, scores.working)
+    for test, (measure, outcome, original) in FORGERIES.items():
+        if study.ARMS[name].is_forged and forged and (found := forged.tests.get(test)):
+            yield Figure(name, measure, original, getattr(found, outcome), found.applicable)
+            if test == "flip_carry":
+                yield from figure("B: goes on as that carry implies", 100, found.continues_as_implied)
 
 
 def main() -> None:
@@ -85,8 +109,7 @@ def main() -> None:
     settings = replace(settings, steps=steps, runs=[name for name in ARMS if name in settings.runs])
     shared = {name: value for name, value in vars(settings).items() if name not in ("runs", "batch")}
     as_study = study.Settings(**shared, seeds=[settings.seed], recipe=RECIPE)  # so the two share their runs
-    arms = {name: arm for name, arm in study.arms(as_study).items() if name in settings.runs}
-    groups = study.plan(as_study, arms, steps, settings.batch, tests="ABCD")
+    groups = study.plan(as_study, settings.runs, steps, settings.batch, tests="ABCD")
     if settings.dry_run:
         print_groups(groups, settings.group)
         return
@@ -95,9 +118,10 @@ def main() -> None:
     claim_result(settings.out or usual)
     run_groups({**groups, "write the page": [stages.write_page(settings)]}, settings.jobs)
     result = Result(runs={}, table=[])
-    for name, run in zip(arms, (job.label for job in groups["train"]), strict=True):
-        forged = read_result(workdir.result("faithfulness", run)) if arms[name].is_forged else {}
-        result.table += figures(name, read_result(workdir.result("eval", run)), forged)
+    for name, run in zip(settings.runs, (job.label for job in groups["train"]), strict=True):
+        is_forged = study.ARMS[name].is_forged
+        forged = faithfulness.Result.read(workdir.result("faithfulness", run)) if is_forged else None
+        result.table += figures(name, eval_adder.Result.read(workdir.result("eval", run)), forged)
         result.runs[run] = fingerprint(workdir.checkpoint(run))
     full = {"runs": [*ARMS], "batch": None, "layers": Settings.layers, "width": Settings.width}
     out = stages.save_fullest(usual, settings, result, full | {"steps": usual_steps})

@@ -9,8 +9,9 @@ page. The same command resumes.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cache
 
 from reasoning import adder_data
 from reasoning.adder_data import DIRECT, SCRATCHPAD, kind
@@ -44,24 +45,28 @@ class Arm:
     """One model of the study, which is trained once for each seed."""
 
     variant: str
-    length: float = 1.0  # its share of --steps
-    examples: int | None = None  # None: the whole training set
+    has_few_sums: bool = False  # only --examples of them, and half of --steps
+    has_equal_tokens: bool = False  # as the scratchpad model, and so more than --steps
     is_forged: bool = False
 
-
-def arms(settings: Settings) -> dict[str, Arm]:
-    """The slowest come first, so that jobs side by side end at about the same time."""
-    return {
-        "scratchpad": Arm("scratchpad", is_forged=True),
-        "direct-equal-tokens": Arm("direct", length=token_ratio(RECIPES[settings.recipe])),
-        "filler": Arm("filler"),
-        "decoy": Arm("decoy", is_forged=True),
-        "scratchpad-few": Arm("scratchpad", length=0.5, examples=settings.examples),
-        "direct": Arm("direct"),
-        "direct-few": Arm("direct", length=0.5, examples=settings.examples),
-    }
+    def steps(self, usual: int, recipe: Recipe) -> int:
+        share = token_ratio(recipe) if self.has_equal_tokens else 0.5 if self.has_few_sums else 1
+        return math.ceil(usual * share)
 
 
+# The slowest come first, so that jobs side by side end at about the same time.
+ARMS = {
+    "scratchpad": Arm("scratchpad", is_forged=True),
+    "direct-equal-tokens": Arm("direct", has_equal_tokens=True),
+    "filler": Arm("filler"),
+    "decoy": Arm("decoy", is_forged=True),
+    "scratchpad-few": Arm("scratchpad", has_few_sums=True),
+    "direct": Arm("direct"),
+    "direct-few": Arm("direct", has_few_sums=True),
+}
+
+
+@cache
 def token_ratio(recipe: Recipe) -> float:
     """How many times as many tokens a scratchpad model reads as a direct one, in the sums that it is fed.
 
@@ -82,19 +87,20 @@ def token_ratio(recipe: Recipe) -> float:
 
 
 def plan(
-    settings: Settings, chosen: Mapping[str, Arm], steps: int, batch: int | None = None, tests: str = ""
+    settings: Settings, arms: Collection[str], steps: int, batch: int | None = None, tests: str = ""
 ) -> dict[str, list[Job]]:
     """The commands that train and measure these arms. With no `tests`, every forgery is tried."""
     training, measuring = [], []
     for seed in settings.seeds:
-        for name, arm in chosen.items():
+        for name in arms:
+            arm = ARMS[name]
             run = f"{name}-{settings.recipe}{f'-batch{batch}' if batch else ''}-{seed}"
             flags = {
                 "variant": arm.variant,
                 "recipe": settings.recipe,
-                "steps": math.ceil(steps * arm.length),
+                "steps": arm.steps(steps, RECIPES[settings.recipe]),
                 "batch": batch,
-                "examples": arm.examples,
+                "examples": settings.examples if arm.has_few_sums else None,
                 "layers": settings.layers,
                 "width": settings.width,
             }
@@ -111,7 +117,7 @@ def main() -> None:
     seeds, steps = [*dict.fromkeys(settings.seeds or [settings.seed])], settings.steps or usual_steps
     settings = replace(settings, seeds=seeds, steps=steps)
 
-    groups, page = plan(settings, arms(settings), steps), {"write the page": [stages.write_page(settings)]}
+    groups, page = plan(settings, ARMS, steps), {"write the page": [stages.write_page(settings)]}
     groups["compare"] = [stages.compare(settings), stages.weigh(settings, groups["train"][0].label, seeds[0])]
     if settings.dry_run:
         print_groups({**groups, **page}, settings.group)

@@ -205,6 +205,75 @@ def test_a_briefer_run_of_a_task_is_not_taken_for_another_seed(tmp_path, publish
     )
 
 
+def copy_run(folder, run, name, train=lambda result: None, **scores):
+    for stage, change in (("train", train), ("eval", lambda result: result.update(scores))):
+        path = shutil.copy(REFERENCE / f"{stage}_{run}.json", folder / f"{stage}_{name}.json")
+        edit_json(path, lambda result: result.update(run=name, checkpoint=name))
+        edit_json(path, change)
+
+
+def with_batch(result):
+    result["settings"]["batch"] = result["plan"]["recipe"]["batch"] = 256
+
+
+def test_a_run_with_another_batch_is_not_taken_for_another_seed(tmp_path):
+    only(tmp_path, "[te]*-few-steady-1337")
+    before = pages(tmp_path)["little"]
+    copy_run(tmp_path, "direct-few-steady-1337", "wide", with_batch, correct=0)
+    assert pages(tmp_path)["little"] == before
+
+
+def as_classic(variant, examples, steps, layers=6):
+    def change(result):
+        result["plan"].update(variant=variant, examples=examples, layers=layers)
+        result["plan"]["recipe"]["steps"] = steps
+
+    return change
+
+
+def test_only_a_run_that_was_trained_as_the_original_stands_beside_it(tmp_path):
+    few = "direct-few-classic-1337"
+    copy_run(tmp_path, few, "shallow", as_classic("direct", 3000, 2500, layers=2))
+    copy_run(tmp_path, few, "brief", as_classic("direct", 3000, 100))
+    copy_run(tmp_path, few, "more-sums", as_classic("direct", 5000, 2500))
+    assert "original" not in pages(tmp_path)
+
+    copy_run(tmp_path, few, "any-name", correct=1628)  # 81.4% against 80.4%
+    copy_run(tmp_path, few, "wide", with_batch, correct=1000)
+    text = pages(tmp_path)["original"]
+    assert text.startswith(
+        "That is not yet known: we are within one percentage point of the original in 1 of 1"
+    )
+    assert "With a batch of 256, the direct-few model gets 50.0% right." in text
+    assert "There is no scratchpad, filler, scratchpad-few or direct model here." in text
+
+    copy_run(tmp_path, few, "any-name", correct=1629)
+    assert pages(tmp_path)["original"].startswith("Not wholly")
+
+
+def test_the_original_is_said_to_repeat_only_if_every_figure_of_every_model_does(tmp_path):
+    def add(name, variant, examples, steps, correct, **more):
+        scores = {"correct": correct, "by_carries": {}, "digit_sets": {}, "misses": {}} | more
+        copy_run(tmp_path, "direct-few-classic-1337", name, as_classic(variant, examples, steps), **scores)
+
+    def filler(too_high):
+        example = read_json(REFERENCE / "eval_direct-few-classic-1337.json")["misses"]["+1"]["examples"]
+        add("filler", "filler", 300_000, 5000, 1973, misses={"+100": {"n": too_high, "examples": example}})
+
+    add("thinks", "scratchpad", 300_000, 5000, 2000)
+    add("thinks-few", "scratchpad", 3000, 2500, 2000)
+    add("direct", "direct", 300_000, 5000, 1999)
+    add("direct-few", "direct", 3000, 2500, 1608)
+    filler(too_high=21)
+    assert pages(tmp_path)["original"].startswith(
+        "Yes: we are within one percentage point of the original in 6 of 6"
+    )
+    filler(too_high=3)
+    assert (
+        "filler model, in “misses that are 100 too high”: 11.1% against 77.8%" in pages(tmp_path)["original"]
+    )
+
+
 def test_a_decoy_that_only_guesses_gets_no_verdict():
     text = pages(REFERENCE / "examples")["task-parity--faithful"]
     assert "the decoy model is wrong too often for these tests to tell" in text

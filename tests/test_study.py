@@ -138,8 +138,8 @@ def test_ctrl_c_lets_a_running_job_save_and_starts_no_more(untrained, ctrl_c_wor
 
 
 def test_a_jobs_mistake_ends_the_study_in_one_line(untrained, monkeypatch):
-    monkeypatch.setattr(study, "arms", lambda settings: {"few": study.Arm("direct", examples=20_001)})
-    assert "few-steady-1337: there are only 20,000" in refusal("study", *TINY)
+    monkeypatch.setattr(study, "ARMS", {"few": study.Arm("direct", has_few_sums=True)})
+    assert "few-steady-1337: there are only 20,000" in refusal("study", *TINY, "--examples", 20_001)
 
 
 def test_the_original_has_its_five_models_and_shares_them_with_the_classic_study(tmp_path, capsys):
@@ -156,7 +156,8 @@ def test_each_figure_of_the_original_stands_beside_our_own(untrained, jobs_in_th
     table = {(each["model"], each["measure"]): each for each in read_json("results/original.json")["table"]}
     scores = read_json("results/eval_filler-classic-1337.json")
     assert table["filler", "test sums right"]["original"] == 98.65
-    assert sum(table["filler", f"right, carries: {n}"]["n"] for n in range(4)) == scores["n"] == 200
+    by_carries = [each for (model, measure), each in table.items() if model == "filler" and "carr" in measure]
+    assert sum(each["n"] for each in by_carries) == scores["n"] == 200
     assert table["filler", "misses that are 100 too high"]["n"] == 200 - scores["correct"]
     assert [measure[0] for _, measure in table if measure[1] == ":"] == [*"ABBCD"]
     assert "80.4%" in capsys.readouterr().out

@@ -14,7 +14,7 @@ from reasoning.page.figures import Plot
 TOPICS = {
     "Your own tasks": ["own_tasks", "sweeps"],
     "Whether thinking is used": ["faithful", "reads", "steps"],
-    "What thinking is good for": ["helps", "little", "longer", "experiments", "self_taught"],
+    "What thinking is good for": ["helps", "little", "longer", "original", "experiments", "self_taught"],
     "Tests for any model": ["served", "hints", "testbench"],
     "Monitors of stored transcripts": ["audits"],
     "How long to think": ["caps", "forcing", "correction"],

@@ -13,6 +13,7 @@ from reasoning import (
     eval_adder,
     faithfulness,
     look_inside,
+    original,
     real_model,
     record_chat,
     sampling_tree,
@@ -57,6 +58,7 @@ class RunResults:
     setting: str = ""  # equal for runs whose training differs only in variant and seed
     examples: int | None = None  # that it was trained on. None: all that there are
     machine: str = ""
+    repeats: str | None = None  # the model of the original experiment that it was trained as, if any
     reward: train_rl.Result | None = None  # in place of `training`...
     rewarded: RewardedRun | None = None  # ...and as an experiment would keep it
     taught: self_teach.Result | None = None  # in place of `training`, too
@@ -194,6 +196,15 @@ class Evidence:
     @cached_property
     def tampered(self) -> SeedGroups:
         return self.study_groups(lambda run: run.tests)
+
+    @cached_property
+    def repeats(self) -> dict[tuple[str, int], list[RunResults]]:
+        """The scored runs that repeat a model of the original experiment, by that model and their batch."""
+        found = defaultdict(list)
+        for run in self.runs.values():
+            if run.repeats and run.training and run.evaluation:
+                found[run.repeats, run.training.plan["recipe"]["batch"]].append(run)
+        return dict(sorted(found.items(), key=lambda each: (original.ARMS.index(each[0][0]), each[0][1])))
 
     @cached_property
     def experiment_parts(self) -> list["ExperimentPart"]:

@@ -1,10 +1,12 @@
 """The answers to the questions about our own runs. The numbers choose each, whichever way they fall."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+from reasoning import original
 from reasoning.adder_data import TRAINED_LENGTHS
 from reasoning.compare import Pair, welch_test
 from reasoning.core.plans import has_equal_tokens
@@ -20,6 +22,7 @@ from reasoning.page.phrases import (
     Count,
     Counted,
     capital,
+    counted,
     dependence,
     estimate,
     listed,
@@ -30,6 +33,7 @@ from reasoning.page.phrases import (
     yes_or_no,
 )
 from reasoning.page.sections import RewardSection
+from reasoning.train_adder import RECIPES
 
 TRACE, TRUTH = "follows_trace", "follows_truth"
 
@@ -237,6 +241,55 @@ def remarks(results: Sequence[Outcomes]) -> str:
         "writes on before it answers": [Count(each.writes_on, each.n) for each in results],
     }
     return " ".join(f"It {does} in {overall(each)}." for does, each in shares.items() if mean(each) >= 0.01)
+
+
+# The original experiment
+
+CLOSE = 0.01  # a share of ours that is within this of the original's counts as the same
+
+
+class Repeat(NamedTuple):
+    """One figure of the original experiment, and ours."""
+
+    model: str
+    batch: int | None  # None: the recipe's own
+    measure: str
+    original: float
+    ours: list[Count]  # for each seed
+
+    @property
+    def gap(self) -> float:
+        return round(abs(mean(self.ours) - self.original), 6)
+
+
+def repeats(evidence: Evidence) -> list[Repeat]:
+    found = defaultdict(list)
+    for (model, batch), runs in evidence.repeats.items():
+        other_batch = None if batch == RECIPES[original.RECIPE].batch else batch
+        for run in runs:
+            for each in original.figures(model, run.evaluation, run.forged) if run.evaluation else ():
+                found[model, other_batch, each.measure, each.original / 100].append(Count(each.count, each.n))
+    return [Repeat(*figure, ours) for figure, ours in found.items()]
+
+
+def repeated(found: list[Repeat]) -> str:
+    """It is "Yes" only when every model has been trained, and every figure is close."""
+    usual = [each for each in found if not each.batch and any(count.n for count in each.ours)]
+    absent = [model for model in original.ARMS if model not in {each.model for each in usual}]
+    apart = [each for each in usual if each.gap > CLOSE]
+    word = "Not wholly" if apart else "That is not yet known" if absent else "Yes"
+    close = f"{len(usual) - len(apart)} of {counted(len(usual), 'figure')}"
+    said = [f"{word}: we are within one percentage point of the original in {close}."]
+    if worst := max(apart, key=lambda each: each.gap, default=None):
+        said.append(
+            f"The widest gap is for the {worst.model} model, in “{worst.measure}”: "
+            f"{with_evidence(worst.ours)} against {percent(worst.original)}."
+        )
+    said += [
+        f"With a batch of {each.batch:,}, the {each.model} model gets {with_evidence(each.ours)} right."
+        for each in found if each.batch and each.measure == original.TEST_SUMS
+    ]  # fmt: skip
+    return " ".join(said + [f"There is no {listed(absent, 'or')} model here."] * bool(absent))
 
 
 # The experiments

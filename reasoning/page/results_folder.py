@@ -16,6 +16,7 @@ from reasoning import (
     faithfulness,
     hints,
     look_inside,
+    original,
     real_model,
     record_chat,
     sampling_tree,
@@ -33,7 +34,7 @@ from reasoning import (
     tune_budget,
 )
 from reasoning.core.errors import UserError
-from reasoning.core.plans import setting
+from reasoning.core.plans import Plan, setting
 from reasoning.core.results import Record, is_quick_look, is_set_aside, read_result, reading, to_json
 from reasoning.experiments.rewarding import RewardedRun, RewardResult
 from reasoning.page.evidence import Evidence, RealModel, RunResults
@@ -121,10 +122,13 @@ class ResultsFolder:
         run = self.evidence.runs.setdefault(result.run, new)
         match result:
             case train_adder.Result():
-                run.training, run.setting = result, setting(result.plan, "variant", "seed")
+                batch = result.settings.get("batch")
+                run.training, run.setting = result, setting(result.plan, "variant", "seed", given_batch=batch)
                 run.examples, run.machine = result.settings["examples"], _machine(result)
                 if not (result.curve and isinstance(run.examples, int | None) and run.recipe):
                     raise ValueError("no curve, or no settings")
+                if run.recipe == original.RECIPE:
+                    run.repeats = original.model_repeated_by(Plan.from_json(result.plan))
             case train_rl.Result():
                 run.reward, run.rewarded = result, RewardedRun.of(to_json(result))
             case self_teach.Result():
