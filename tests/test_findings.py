@@ -383,7 +383,7 @@ def test_a_command_gives_back_the_settings_of_its_result_whatever_they_hold(tmp_
 
 @pytest.mark.parametrize(("code", "recipe"), [(None, "patient"), ("today's", "faster")])
 def test_a_command_names_the_recipe_that_a_long_run_really_had(tmp_path, code, recipe):
-    path = shutil.copy(REFERENCE / "train_scratchpad.json", tmp_path)
+    path = shutil.copy(REFERENCE / "other_recipes/train_scratchpad.json", tmp_path)
     edit_json(path, lambda result: result.update(steps=4000, code_sha256=code))
     edit_json(path, lambda result: result["settings"].update(batch=7, learning_rate=0.002))
     [settings] = [each for stage, each in commands_on(tmp_path) if stage == "train_adder"]

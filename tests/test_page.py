@@ -152,12 +152,21 @@ def test_on_a_phone_legends_can_be_read_and_enlarge_makes_a_figure_larger(visit,
     assert download.value.path().read_bytes() == (published.parent / "figures/faithfulness.svg").read_bytes()
 
 
-def test_the_tree_is_shaded_has_words_for_tags_and_marks_the_planted_carry(visit, published):
-    page = visit(published, width=390, unfold=False)
-    assert not re.search("</?(think|a|q)>", turn(page, "tree").partition("The commands that")[0])
+def test_doubts_that_are_all_but_equal_are_not_shaded_as_if_they_differed(published):
+    shades = [*map(float, re.findall('style="--doubt: ([^"]*)"', published.read_text()))]
+    assert 0 < max(shades) < 0.2 and "nearly the same at every token" in published.read_text()
+
+
+def test_the_tree_is_shaded_has_words_for_tags_and_marks_the_planted_carry(visit, tmp_path):
+    results = shutil.copytree(REFERENCE / "other_recipes", tmp_path / "results")
+    keep_only(results, "tree_*")
+    page = visit(rewritten(results), width=390, unfold=False)
+    assert not re.search(
+        "</?(think|a|q)>|nearly the same", turn(page, "tree").partition("The commands that")[0]
+    )
     tree, given = page.locator(".tree").all()
     assert given.locator(".tokens .asked").inner_html().endswith("2+8+0=<mark>0</mark>0|<wbr>")
-    tokens = read_json(REFERENCE / "tree_scratchpad.json")["tokens"]
+    tokens = read_json(results / "tree_scratchpad.json")["tokens"]
     doubts = [sum(rival["probability"] for rival in token["rivals"]) for token in tokens]
     shades = tree.get_by_role("tab").evaluate_all(
         "all => all.map(tab => getComputedStyle(tab).backgroundColor)"

@@ -56,10 +56,13 @@ def commonest_misses(group: SeedGroup) -> list[tuple[str, int, eval_adder.Row]]:
 
 
 def doubts(tree: sampling_tree.Result) -> list[float]:
-    """For each token, from 0 at the surest of the reply to 1 at the least sure, on a logarithmic scale."""
+    """For each token, from 0 at the surest of the reply up to 1, on a logarithmic scale.
+
+    The scale spans at least a factor of 1,000, so that doubts which are all but equal look so.
+    """
     rivals = [sum(rival.probability or 0 for rival in token.rivals) for token in tree.tokens]
-    logs = [math.log(max(each, 1e-12)) for each in rivals]
-    return [round((each - min(logs)) / (max(logs) - min(logs) or 1), 2) for each in logs]
+    logs = [math.log10(max(each, 1e-12)) for each in rivals]
+    return [round((each - min(logs)) / max(max(logs) - min(logs), 3), 2) for each in logs]
 
 
 def chain(runs: Mapping[str, RewardedRun], labels: Sequence[str]) -> Iterator[tuple[int, RewardedRun]]:
