@@ -4,13 +4,14 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from reasoning.adder_data import ADDITION, MOST_RESPONSE, VOCABULARY, Dataset, Sum, operands
 from reasoning.core.device import PRECISIONS, pick_device
 from reasoning.core.flags import CommonSettings, flag
-from reasoning.core.growth import Skipped, resting
+from reasoning.core.growth import parts_that_can_rest, resting
 from reasoning.core.initial_weights import new_model
 from reasoning.core.plans import Plan, Recipe
 from reasoning.core.results import Json, Record, claim_result, prefixed, save_result
@@ -106,12 +107,15 @@ class TimedTraining(Training):
                     return
                 self._began = now(self.device)
 
+    @cached_property
+    def stand_ins(self) -> dict[str, torch.nn.Module]:
+        return parts_that_can_rest(self.model, self.recipe)
+
     def misses(self, sums: Sequence[Sum], enough: int | None = None) -> list[Sum]:
         """The sums that the model now gets wrong. The search may stop once it has found `enough`."""
         recipe, found = self.recipe, list[Sum]()
         has_grown = self.steps_done > int(recipe.shallow_share * recipe.steps)
-        upper = () if has_grown else range(recipe.shallow_layers, self.config.layers)
-        with resting(self.model.eval(), {f"blocks.{layer}": Skipped() for layer in upper}):
+        with resting(self.model.eval(), {} if has_grown else self.stand_ins):
             writer, variant = as_server(self.model), ADDITION.variants[self.whole_plan.variant]
             start, size = 0, enough or len(sums)
             while start < len(sums) and (enough is None or len(found) < enough):
