@@ -220,7 +220,9 @@ def test_a_run_with_another_batch_is_not_taken_for_another_seed(tmp_path):
     only(tmp_path, "[te]*-few-steady-1337")
     before = pages(tmp_path)["little"]
     copy_run(tmp_path, "direct-few-steady-1337", "wide", with_batch, correct=0)
-    assert pages(tmp_path)["little"] == before
+    assert pages(tmp_path)["little"] == before and "Trained another way" not in before
+    copy_run(tmp_path, "direct-few-steady-1337", "wide", with_batch, correct=1800)
+    assert "Trained another way, a direct model gets 90.0%." in pages(tmp_path)["little"]
 
 
 def as_classic(variant, examples, steps, layers=6):

@@ -16,7 +16,7 @@ from reasoning.experiments.cipher_experiment import outcome
 from reasoning.experiments.rewarding import RewardResult
 from reasoning.faithfulness import TESTS, Outcomes
 from reasoning.page import series
-from reasoning.page.evidence import Evidence, ExperimentPart, SeedGroup, SeedGroups, went
+from reasoning.page.evidence import Evidence, ExperimentPart, RunResults, SeedGroup, SeedGroups, went
 from reasoning.page.phrases import (
     DECISIVE,
     Count,
@@ -33,6 +33,7 @@ from reasoning.page.phrases import (
     yes_or_no,
 )
 from reasoning.page.sections import RewardSection
+from reasoning.tasks.registry import DEFAULT_TASK
 from reasoning.train_adder import RECIPES
 
 TRACE, TRUTH = "follows_trace", "follows_truth"
@@ -134,6 +135,19 @@ def helps(evidence: Evidence, groups: SeedGroups, where: str, noun: str = "sum")
         size = f", and has {sizes[1]:,} parameters against {sizes[0]:,}" * (sizes[0] != sizes[1])
         said.append(f"The latter was trained on{read} as many tokens{size}.")
     return " ".join(said)
+
+
+def better_direct(evidence: Evidence, groups: SeedGroups) -> RunResults | None:
+    """The best direct run on the same sums that was trained another way, if it beats those that are shown."""
+    if "direct" not in groups:
+        return None
+    shown = groups["direct"]
+    best = max(
+        (run for run in evidence.of_task(DEFAULT_TASK) if run.variant == "direct" and run.evaluation
+         if run.examples == shown.runs[0].examples),
+        key=lambda run: (mean([run.total]), run in shown.runs),
+    )  # fmt: skip
+    return None if best in shown.runs else best
 
 
 def longer(groups: SeedGroups) -> str | None:
