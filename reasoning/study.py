@@ -11,7 +11,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cache
 
 from reasoning import adder_data
 from reasoning.adder_data import DIRECT, SCRATCHPAD, kind
@@ -66,7 +65,6 @@ ARMS = {
 }
 
 
-@cache
 def token_ratio(recipe: Recipe) -> float:
     """How many times as many tokens a scratchpad model reads as a direct one, in the sums that it is fed.
 
