@@ -89,6 +89,7 @@ def plan(
 ) -> dict[str, list[Job]]:
     """The commands that train and measure these arms. With no `tests`, every forgery is tried."""
     training, measuring = [], []
+    steps_of = {name: ARMS[name].steps(steps, RECIPES[settings.recipe]) for name in arms}
     for seed in settings.seeds:
         for name in arms:
             arm = ARMS[name]
@@ -96,7 +97,7 @@ def plan(
             flags = {
                 "variant": arm.variant,
                 "recipe": settings.recipe,
-                "steps": arm.steps(steps, RECIPES[settings.recipe]),
+                "steps": steps_of[name],
                 "batch": batch,
                 "examples": settings.examples if arm.has_few_sums else None,
                 "layers": settings.layers,
