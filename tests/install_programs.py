@@ -105,3 +105,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    # rattler's threads cannot be joined, and one that wakes while Python shuts down crashes the process.
+    os._exit(0)

@@ -20,6 +20,31 @@ def test_make_has_a_target_for_each_experiment_and_for_no_other():
     assert sorted(listed.split()) == sorted(EXPERIMENTS)
 
 
+# Nothing is fetched. Each thread of rattler's loses its core just after it has handed over its result.
+LATE_THREADS = """
+import asyncio, runpy, sys, time, rattler
+
+async def nothing(*arguments, **options):
+    return []
+
+def wake_and_wait(loop, wake=asyncio.SelectorEventLoop._write_to_self):
+    wake(loop)
+    time.sleep(0.005)
+
+rattler.solve, asyncio.SelectorEventLoop._write_to_self = nothing, wake_and_wait
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def test_installing_a_server_ends_well_on_a_busy_machine(tmp_path):
+    (tmp_path / "tests").mkdir()
+    script = copy(ROOT / "tests/install_programs.py", tmp_path / "tests")
+    command = [sys.executable, "-c", LATE_THREADS, script, "ollama"]
+    subprocess.run(command, env=os.environ | {"PATH": ""}, check=True)
+    assert (tmp_path / ".servers/ollama/conda-meta").is_dir()
+
+
 def install(what, folder):
     """The site-packages of a new environment that holds it."""
     venv.create(folder)
