@@ -275,11 +275,8 @@ def were_trained_alike(first: Scored, second: Scored) -> bool:
     # Filler and decoy texts are as long as a scratchpad's, so equal steps already give them equal tokens.
     if {first.variant, second.variant} != {"scratchpad", "direct"}:
         return False
-    one, other = (
-        plan | {"recipe": plan.get("recipe", {}) | {"steps": 0}} for plan in (first.plan, second.plan)
-    )
     is_fed_alike = first.tokens > 0 and has_equal_tokens(first.tokens, second.tokens)
-    return is_fed_alike and setting(one, "variant") == setting(other, "variant")
+    return is_fed_alike and first.setting("variant", "steps") == second.setting("variant", "steps")
 
 
 def have_one_model(workdir: Workdir, runs: Sequence[Scored]) -> bool:

@@ -77,8 +77,11 @@ def test_a_run_that_was_given_another_batch_differs_in_more_than_its_variant(fol
     assert [pair["runs"] for pair in read_json("results/compare.json")["pairs"]] == [["s", "d"]]
 
 
-@pytest.mark.parametrize(("tokens", "is_paired"), [(1010, True), (2000, False)])
-def test_a_direct_run_of_more_steps_is_paired_if_it_read_as_many_tokens(folder, tokens, is_paired):
+@pytest.mark.parametrize(
+    ("tokens", "batch", "is_paired"), [(1010, None, True), (2000, None, False), (1010, 8, False)]
+)
+def test_a_direct_run_of_more_steps_is_paired_if_it_read_as_many_tokens(folder, tokens, batch, is_paired):
+    edit_json("results/train_longer.json", lambda result: result.update(settings={"batch": batch}))
     for run, variant, steps, fed in (("s", "scratchpad", 10, 1000), ("longer", "direct", 31, tokens)):
         plan = {"variant": variant, "recipe": {"steps": steps}}
         edit_json(f"results/train_{run}.json", partial(dict.update, plan=plan, tokens=fed))

@@ -175,15 +175,17 @@ def with_steps(plan: Json, steps: int) -> Json:
 
 
 def setting(plan: Json, *apart_from: str, given_batch: int | None = None) -> str:
-    """Equal for runs that were trained alike but for these fields, such as "variant" or "seed".
+    """Equal for runs that were trained alike but for these fields, such as "variant", "seed" or "steps".
 
     A variant brings its own text, and a batch of as many tokens as the others', unless --batch gave one.
     """
     plan = filled(plan)
     if "variant" in apart_from:
         plan |= {"text": None, "recipe": plan.get("recipe", {}) | {"batch": given_batch}}
-    if "seed" in apart_from and plan.get("recipe", {}).get("most_steps"):  # each seed has its own length
-        plan["recipe"] = plan["recipe"] | {"steps": None}
+    recipe = plan.get("recipe", {})
+    # Runs that stop at mastery have another length for each seed.
+    if "steps" in apart_from or ("seed" in apart_from and recipe.get("most_steps")):
+        plan["recipe"] = recipe | {"steps": None}
     return json.dumps(plan | dict.fromkeys(apart_from), sort_keys=True)
 
 

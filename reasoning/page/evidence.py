@@ -198,13 +198,10 @@ class Evidence:
         return self.study_groups(lambda run: run.tests)
 
     @cached_property
-    def repeats(self) -> dict[tuple[str, int], list[RunResults]]:
-        """The scored runs that repeat a model of the original experiment, by that model and their batch."""
-        found = defaultdict(list)
-        for run in self.runs.values():
-            if run.repeats and run.training and run.evaluation:
-                found[run.repeats, run.training.plan["recipe"]["batch"]].append(run)
-        return dict(sorted(found.items(), key=lambda each: (original.ARMS.index(each[0][0]), each[0][1])))
+    def repeats(self) -> list[RunResults]:
+        """The scored runs that repeat a model of the original experiment, in the order of its models."""
+        runs = [run for run in self.runs.values() if run.evaluation]
+        return [run for model in original.ARMS for run in runs if run.repeats == model]
 
     @cached_property
     def experiment_parts(self) -> list["ExperimentPart"]:

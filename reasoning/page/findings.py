@@ -278,12 +278,13 @@ class Repeat(NamedTuple):
 
 def repeats(evidence: Evidence) -> list[Repeat]:
     found = defaultdict(list)
-    for (model, batch), runs in evidence.repeats.items():
-        other_batch = None if batch == RECIPES[original.RECIPE].batch else batch
-        for run in runs:
-            for each in original.figures(model, run.evaluation, run.forged) if run.evaluation else ():
-                found[model, other_batch, each.measure, each.original / 100].append(Count(each.count, each.n))
-    return [Repeat(*figure, ours) for figure, ours in found.items()]
+    for run in evidence.repeats:
+        assert run.repeats and run.training and run.evaluation
+        batch = run.training.plan["recipe"]["batch"]
+        batch = None if batch == RECIPES[original.RECIPE].batch else batch
+        for each in original.figures(run.repeats, run.evaluation, run.forged):
+            found[run.repeats, batch, each.measure, each.original / 100].append(Count(each.count, each.n))
+    return sorted((Repeat(*figure, ours) for figure, ours in found.items()), key=lambda each: each.batch or 0)
 
 
 def repeated(found: list[Repeat]) -> str:
